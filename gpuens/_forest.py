@@ -1,0 +1,313 @@
+"""How a forest is fitted, whichever way its trees choose their cuts."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from ._fitting import all_or_nothing, draw_seeds
+from ._members import Members
+from ._tree_model import (
+    CLASSIFIER_CRITERIA,
+    GROWTH_CONSTRAINTS,
+    REGRESSOR_CRITERIA,
+    ClassifyingTreeModel,
+    TreeModel,
+)
+from .backend import Device, get_device
+from .engine import prediction
+from .engine.growth import Task, grow_forest
+from .engine.sampling import Bootstrap
+from .engine.trees import concatenate
+from .inputs.targets import apply_class_weight, balancing_weights
+from .tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+_MAX_DRAWS = 2**31 - 1
+_FOREST_CONSTRAINTS = {
+    **GROWTH_CONSTRAINTS,
+    "n_estimators": [Interval(Integral, 1, None, closed="left")],
+    "bootstrap": ["boolean"],
+    "oob_score": ["boolean", callable],
+    "verbose": ["verbose"],
+    "warm_start": ["boolean"],
+    "max_samples": [
+        None,
+        Interval(RealNotInt, 0.0, None, closed="neither"),
+        Interval(Integral, 1, None, closed="left"),
+    ],
+}
+_OOB_ATTRIBUTES = ("oob_score_", "oob_prediction_", "oob_decision_function_")
+
+
+class _Forest(TreeModel, MetaEstimatorMixin):
+    # Averaging hides the width of a cell in small nodes, where narrowing it would cost most.
+    _refine_from = 4096
+    _member_class: Any
+    _splitter: str
+    _codes: dict
+    _seeds: np.ndarray
+    n_estimators: int
+    bootstrap: bool
+    oob_score: Any
+    max_samples: Any
+    random_state: Any
+    verbose: int
+    warm_start: bool
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. X may hold NaN and categories; y may have several columns."""
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        kept = [self._trees] if self.warm_start and hasattr(self, "_trees") else []
+        n_kept = sum(map(len, kept))
+        if self.n_estimators < n_kept:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={n_kept} when warm_start==True"
+            )
+
+        outputs_before = self._describe_outputs() if kept else None
+        task = self._read_task(X, y, sample_weight, self._splitter == "random", refit=bool(kept))
+        if kept and self._describe_outputs() != outputs_before:
+            raise ValueError("With warm_start, y must have the classes and columns it first had.")
+        if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected.",
+                DataConversionWarning,
+                stacklevel=3,
+            )
+        self._n_rows = len(task.y)
+        self._bootstrap = self._plan_bootstrap(task) if self.bootstrap else None
+        task = replace(task, bootstrap=self._bootstrap, reweigh=self._reweighing(task))
+
+        seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
+        device = get_device(self.device, self.n_jobs, work=len(task.y) * self.n_estimators)
+        if len(seeds):
+            grown = device.run(grow_forest, task, seeds, self._reporter(device, len(seeds)))
+            self._trees = concatenate([*kept, grown])
+            self._seeds = np.concatenate([self._seeds, seeds]) if kept else seeds
+            self._template = self._describe_members()
+        else:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=3,
+            )
+        if len(seeds) or not hasattr(self, "oob_score_"):
+            self._drop_oob_attributes()
+            if self.oob_score:
+                self._score_out_of_bag(device, task)
+        return self
+
+    def _describe_outputs(self) -> Any:
+        return self.n_outputs_
+
+    def _plan_bootstrap(self, task: Task) -> Bootstrap:
+        n_live = len(task.y) if task.weights is None else np.count_nonzero(task.weights)
+        n_draws = _get_n_samples_bootstrap(n_live, self.max_samples, task.weights)
+        if n_draws > _MAX_DRAWS:
+            raise ValueError(
+                f"max_samples asks for {n_draws:,} draws; the limit is {_MAX_DRAWS:,}."
+            )
+        weights = None if task.weights is None else task.weights.copy()
+        return Bootstrap(len(task.y), int(n_draws), weights)
+
+    def _reweighing(self, task: Task) -> Callable[[np.ndarray], np.ndarray] | None:
+        return None
+
+    def _reporter(self, device: Device, n_trees: int) -> Callable[[int], None] | None:
+        if not self.verbose:
+            return None
+        finished = []
+
+        def report(n_more: int) -> None:
+            finished.append(n_more)
+            print(f"Grew {sum(finished)} of {n_trees} trees on {device.describe()}\n", end="")
+
+        return report
+
+    def _drop_oob_attributes(self) -> None:
+        for name in _OOB_ATTRIBUTES:
+            vars(self).pop(name, None)
+
+    def _score_out_of_bag(self, device: Device, task: Task) -> None:
+        X = task.X.tocsr() if sparse.issparse(task.X) else task.X
+        outputs = device.run(
+            prediction.predict_out_of_bag, self._trees, X, self._bootstrap, self._seeds
+        )
+        scored = ~np.isnan(outputs[:, 0])
+        if not scored.all():
+            warnings.warn(
+                f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the "
+                "rows. They are NaN, and left out of oob_score_. Use more trees.",
+                stacklevel=4,
+            )
+        if task.weights is not None:
+            scored &= task.weights > 0
+        truth, estimate, metric = self._keep_oob_outputs(task.y, outputs)
+        metric = self.oob_score if callable(self.oob_score) else metric
+        self.oob_score_ = metric(truth[scored], estimate[scored]) if scored.any() else np.nan
+
+    def _keep_oob_outputs(self, y: np.ndarray, outputs: np.ndarray) -> tuple[Any, Any, Any]:
+        """Store them; return the truth, the estimate and the default metric."""
+        self.oob_prediction_ = self._to_prediction(outputs)
+        return self._to_prediction(y), self.oob_prediction_, r2_score
+
+    def _describe_members(self) -> Any:
+        """A member that lacks only its seed and its tree."""
+        member = self.estimator_
+        shared = set(member.get_params()) - {"splitter", "class_weight", "random_state"}
+        described = {"n_features_in_", "n_outputs_", "is_categorical_", "_codes"}
+        # As in scikit-learn, members take bare arrays; but categories come in named frames.
+        if self._codes and hasattr(self, "feature_names_in_"):
+            described.add("feature_names_in_")
+        vars(member).update((name, getattr(self, name)) for name in shared | described)
+        return member
+
+    @property
+    def estimator_(self) -> Any:
+        """The kind of tree that the members are."""
+        check_is_fitted(self)
+        return self._member_class(splitter=self._splitter)
+
+    @property
+    def estimators_(self) -> Members:
+        """The fitted trees. Assign a list of trees to choose among them or to merge forests."""
+        check_is_fitted(self)
+        return Members(self._template, self._trees, self._seeds)
+
+    @estimators_.setter
+    def estimators_(self, members: Iterable[Any]) -> None:
+        check_is_fitted(self)
+        members = list(members)
+
+        def layout(tree: Any) -> Any:
+            return (
+                tree.n_features_in_,
+                tree._codes,
+                np.ravel(getattr(tree, "n_classes_", 0)).tolist(),
+            )
+
+        if not members or not all(
+            isinstance(member, self._member_class)
+            and hasattr(member, "_trees")
+            and member._trees.n_outputs == self._trees.n_outputs
+            and layout(member) == layout(self._template)
+            for member in members
+        ):
+            raise ValueError(
+                "estimators_ takes fitted gpuens trees with this forest's features and classes."
+            )
+        self._trees = concatenate([member._trees for member in members])
+        self._seeds = np.array([member._seed for member in members])
+        self._drop_oob_attributes()
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew, sorted, with repeats."""
+        check_is_fitted(self)
+        rows = np.arange(self._n_rows, dtype=np.int32)
+        if self._bootstrap is None:
+            return [rows.copy() for _ in self._seeds]
+        return [np.repeat(rows, counts) for counts in self._bootstrap.host_counts(self._seeds)]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean of the trees' values, or the class with the highest mean probability."""
+        outputs = self._mean_output(X)
+        return self._to_prediction(outputs)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf in each tree; shape (n_rows, n_estimators)."""
+        return self._evaluate(prediction.find_leaves, X)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """The nodes that each row passes through, and where each tree's columns start."""
+        leaves = self.apply(X)
+        return prediction.decision_paths(self._trees, leaves), self._trees.starts.copy()
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+
+class ForestRegressor(_Forest, RegressorMixin, BaseEstimator):
+    _member_class = DecisionTreeRegressor
+    _parameter_constraints = {**_FOREST_CONSTRAINTS, "criterion": REGRESSOR_CRITERIA}
+
+
+class ForestClassifier(_Forest, ClassifyingTreeModel, ClassifierMixin, BaseEstimator):
+    _member_class = DecisionTreeClassifier
+    _parameter_constraints = {
+        **_FOREST_CONSTRAINTS,
+        "criterion": CLASSIFIER_CRITERIA,
+        "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
+    }
+
+    def predict_proba(self, X: Any) -> Any:
+        """The mean of the trees' class shares; a list of arrays if y had several columns."""
+        outputs = self._mean_output(X)
+        return self._to_probabilities(outputs)
+
+    def _describe_outputs(self) -> Any:
+        return [classes.tolist() for classes in self._classes_by_target()]
+
+    def _describe_members(self) -> Any:
+        """As in scikit-learn, members predict indices into the forest's classes."""
+        member = super()._describe_members()
+        member._set_classes([np.arange(n, dtype=float) for n in np.atleast_1d(self.n_classes_)])
+        return member
+
+    def _balances_each_draw(self) -> bool:
+        return self.bootstrap and self.class_weight == "balanced_subsample"
+
+    def _weigh_classes(
+        self, y: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray | None:
+        if self._balances_each_draw():
+            return weights
+        return apply_class_weight(self.class_weight, y, labels, weights, balance=weights)
+
+    def _labels_of(self, y: np.ndarray) -> np.ndarray:
+        """From the engine's y to shape (n_rows, n_targets)."""
+        return y[:, None] if y.ndim == 1 else self._to_labels(y)
+
+    def _reweighing(self, task: Task) -> Callable[[np.ndarray], np.ndarray] | None:
+        if not self._balances_each_draw():
+            return None
+        labels = self._labels_of(task.y)
+
+        def balance(counts: np.ndarray) -> np.ndarray:
+            factors = balancing_weights(labels, counts)
+            return factors * (counts.sum() / np.sum(factors * counts))
+
+        return balance
+
+    def _keep_oob_outputs(self, y: np.ndarray, outputs: np.ndarray) -> tuple[Any, Any, Any]:
+        truth, estimate = self._labels_of(y), self._to_labels(outputs)
+        if self.n_outputs_ == 1:
+            self.oob_decision_function_ = outputs
+            return self.classes_[truth[:, 0]], self.classes_[estimate[:, 0]], accuracy_score
+        if set(self.n_classes_) != {2}:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: with several "
+                "columns, each must have two classes."
+            )
+        self.oob_decision_function_ = np.stack(self._by_target(outputs), axis=-1)
+        return truth, estimate, accuracy_score

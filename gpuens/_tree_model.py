@@ -1,0 +1,241 @@
+"""What single trees and forests share: from parameters to a growth task, and from trees to y."""
+
+from math import ceil
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from ._fitting import DEVICE_CONSTRAINTS
+from .backend import get_device
+from .engine import prediction
+from .engine.growth import MAX_ROWS, Limits, Task
+from .engine.trees import Trees, run_starts
+from .inputs.features import read_features, read_training_features
+from .inputs.targets import (
+    apply_class_weight,
+    check_target_range,
+    encode_labels,
+    read_targets,
+    read_weights,
+)
+
+GROWTH_CONSTRAINTS: dict[str, list[Any]] = {
+    "max_depth": [Interval(Integral, 1, None, closed="left"), None],
+    "min_samples_split": [
+        Interval(Integral, 2, None, closed="left"),
+        Interval(RealNotInt, 0.0, 1.0, closed="right"),
+    ],
+    "min_samples_leaf": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(RealNotInt, 0.0, 1.0, closed="neither"),
+    ],
+    "min_weight_fraction_leaf": [Interval(Real, 0.0, 0.5, closed="both")],
+    "max_features": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(RealNotInt, 0.0, 1.0, closed="right"),
+        StrOptions({"sqrt", "log2"}),
+        None,
+    ],
+    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+    "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
+    "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
+    "monotonic_cst": ["array-like", None],
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "random_state": ["random_state"],
+    **DEVICE_CONSTRAINTS,
+}
+CLASSIFIER_CRITERIA = [StrOptions({"gini", "entropy", "log_loss"})]
+REGRESSOR_CRITERIA = [StrOptions({"squared_error", "friedman_mse", "poisson"})]
+_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+def n_drawn_features(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int((np.sqrt if max_features == "sqrt" else np.log2)(n_features)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(1, int(max_features * n_features))
+
+
+def _as_count(value: Any, n_rows: int) -> int:
+    return min(int(value), MAX_ROWS) if isinstance(value, Integral) else ceil(value * n_rows)
+
+
+def _directions(model: Any, categorical: np.ndarray) -> np.ndarray | None:
+    if model.monotonic_cst is None:
+        return None
+    directions = np.asarray(model.monotonic_cst)
+    if model.n_outputs_ > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    if directions.shape != categorical.shape:
+        raise ValueError(
+            f"monotonic_cst has shape {directions.shape} but X has {len(categorical)} features."
+        )
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(
+            f"monotonic_cst must be None or an array-like of -1, 0 or 1, not {directions}."
+        )
+    if is_classifier(model) and model.n_classes_ > 2:
+        raise ValueError("Monotonicity constraints are not supported with multiclass targets.")
+    if directions[categorical].any():
+        raise ValueError("Categorical features cannot have monotonic constraints.")
+    return directions.astype(np.int8) if directions.any() else None
+
+
+def _limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
+    min_rows_leaf = _as_count(model.min_samples_leaf, n_rows)
+    return Limits(
+        n_drawn_features=n_drawn_features(model.max_features, len(categorical)),
+        max_depth=min(model.max_depth or MAX_ROWS, MAX_ROWS),
+        min_rows_split=max(_as_count(model.min_samples_split, n_rows), 2 * min_rows_leaf),
+        min_rows_leaf=min_rows_leaf,
+        min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
+        min_impurity_decrease=float(model.min_impurity_decrease),
+        max_leaves=model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS),
+        ccp_alpha=float(model.ccp_alpha),
+        directions=_directions(model, categorical),
+        refine_from=model._refine_from,
+    )
+
+
+class TreeModel:
+    """A mixin for estimators whose prediction is the mean over `_trees`."""
+
+    _trees: Trees
+    _refine_from: int
+    criterion: str
+    device: str
+    n_jobs: int | None
+    n_features_in_: int
+    is_categorical_: np.ndarray | None
+
+    def _encode_targets(
+        self, y: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, int, np.ndarray | None]:
+        """The engine's y, its number of outputs, and the rows' final weights."""
+        check_target_range(y, weights, counts=self.criterion == "poisson")
+        return y, y.shape[1], weights
+
+    def _read_task(
+        self, X: Any, y: Any, sample_weight: Any, random_cuts: bool, refit: bool = False
+    ) -> Task:
+        """Validate the data and describe it in attributes. A `refit` keeps X's description."""
+        y = read_targets(self, y, numeric=not is_classifier(self))
+        if len(y) > MAX_ROWS:
+            raise ValueError(f"X has {len(y):,} rows, but the limit is {MAX_ROWS:,}.")
+        self.n_outputs_ = y.shape[1]
+        y, n_outputs, weights = self._encode_targets(y, read_weights(sample_weight, y))
+        X = read_features(self, X) if refit else read_training_features(self, X, weights)
+        check_consistent_length(X, y)
+        categorical = self.is_categorical_
+        if categorical is None:
+            categorical = np.zeros(self.n_features_in_, bool)
+        n_live = len(y) if weights is None else np.count_nonzero(weights)
+        return Task(
+            X=X.tocsc() if sparse.issparse(X) else X,
+            categorical=categorical,
+            y=y,
+            n_outputs=n_outputs,
+            n_targets=self.n_outputs_,
+            criterion=_SYNONYMS.get(self.criterion, self.criterion),
+            random_cuts=random_cuts,
+            limits=_limits(self, n_live, categorical),
+            weights=weights,
+        )
+
+    def _evaluate(self, function: Any, X: Any, check_names: bool = True) -> np.ndarray:
+        if not hasattr(self, "_trees"):
+            check_is_fitted(self, "_trees")
+        X = read_features(self, X, check_names)
+        work = X.shape[0] * len(self._trees)
+        device = get_device(self.device, self.n_jobs, work, strict=False)
+        return device.run(function, self._trees, X.tocsr() if sparse.issparse(X) else X)
+
+    def _mean_output(self, X: Any, check_names: bool = True) -> np.ndarray:
+        sums = self._evaluate(prediction.predict_sums, X, check_names)
+        sums /= len(self._trees)
+        return sums
+
+    def _to_prediction(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0] if self.n_outputs_ == 1 else outputs
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the impurity that splits remove."""
+        check_is_fitted(self)
+        return self._trees.importances(self.n_features_in_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trees")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = True
+        return tags
+
+
+class ClassifyingTreeModel(TreeModel):
+    """The engine's outputs are the classes of all targets, end to end."""
+
+    class_weight: Any
+
+    def _weigh_classes(
+        self, y: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray | None:
+        live = None if weights is None else weights > 0
+        return apply_class_weight(self.class_weight, y, labels, weights, balance=live)
+
+    def _encode_targets(
+        self, y: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, int, np.ndarray | None]:
+        classes, labels = encode_labels(y)
+        self._set_classes(classes)
+        weights = self._weigh_classes(y, labels, weights)
+        if len(classes) == 1:
+            return labels[:, 0], len(classes[0]), weights
+        starts = self._class_starts()
+        indicators = np.zeros((len(y), starts[-1]))
+        np.put_along_axis(indicators, labels + starts[:-1], 1.0, axis=1)
+        return indicators, int(starts[-1]), weights
+
+    def _set_classes(self, classes: list[np.ndarray]) -> None:
+        self.classes_: Any = classes[0] if len(classes) == 1 else classes
+        self.n_classes_: Any = len(classes[0]) if len(classes) == 1 else list(map(len, classes))
+
+    def _classes_by_target(self) -> list[np.ndarray]:
+        return [self.classes_] if self.n_outputs_ == 1 else self.classes_
+
+    def _class_starts(self) -> np.ndarray:
+        return run_starts(np.atleast_1d(self.n_classes_))
+
+    def _by_target(self, outputs: np.ndarray) -> list[np.ndarray]:
+        return np.split(outputs, self._class_starts()[1:-1], axis=1)
+
+    def _to_labels(self, outputs: np.ndarray) -> np.ndarray:
+        """Indices into the classes; shape (n_rows, n_targets)."""
+        return np.column_stack([each.argmax(axis=1) for each in self._by_target(outputs)])
+
+    def _to_prediction(self, outputs: np.ndarray) -> np.ndarray:
+        if self.n_outputs_ == 1:
+            return self.classes_[outputs.argmax(axis=1)]
+        labels = zip(self.classes_, self._to_labels(outputs).T, strict=True)
+        return np.column_stack([classes[indices] for classes, indices in labels])
+
+    def _to_probabilities(self, outputs: np.ndarray) -> Any:
+        return outputs if self.n_outputs_ == 1 else self._by_target(outputs)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        outputs = self._mean_output(X)
+        with np.errstate(divide="ignore"):
+            return self._to_probabilities(np.log(outputs))

@@ -1,0 +1,8 @@
+"""Devices, and the compilers that run one kernel source on each. See docs/architecture.md."""
+
+from . import team
+from .device import Device
+from .kernel import Kernel
+from .selection import get_device
+
+__all__ = ["Device", "Kernel", "get_device", "team"]

@@ -1,0 +1,108 @@
+"""An NVIDIA GPU as a device: CuPy arrays, and one block of lanes per task."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cupy
+import numpy as np
+
+from . import nvrtc
+from .cuda_source import cuda_source
+from .device import Device, Item, Tuning
+from .kernel import Variant
+
+
+class Cuda(Device):
+    solo = False
+    tuning = Tuning(
+        subtree_rows=2048,
+        teams_per_node=8,
+        rows_per_task=4096,
+        predicted_rows_per_task=128,
+        batch_bytes=32 << 30,
+    )
+
+    def __init__(self, index: int) -> None:
+        """Raises RuntimeError if this GPU cannot be used."""
+        n_devices = cupy.cuda.runtime.getDeviceCount()
+        if index >= n_devices:
+            raise RuntimeError(f"there is no GPU {index}: CUDA sees {n_devices}")
+        self.index = index
+        self.name = f"cuda:{index}"
+        self.xp = cupy
+        self.capability = int(cupy.cuda.Device(index).compute_capability)
+        if not nvrtc.can_target(self.capability):
+            raise RuntimeError(f"NVRTC {nvrtc.version()} cannot compile for sm_{self.capability}")
+        self._functions: dict[tuple[Variant, int], Any] = {}
+        self._resident: WeakKeyDictionary[object, list[Any]] = WeakKeyDictionary()
+
+    def run(self, function: Callable[..., Item], *arguments: Any) -> Item:
+        with cupy.cuda.Device(self.index):
+            try:
+                return function(self, *arguments)
+            except cupy.cuda.memory.OutOfMemoryError:
+                if not self._resident:
+                    raise
+            self._resident.clear()
+            return function(self, *arguments)
+
+    def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
+        copies = self._resident.get(owner)
+        if copies is None:
+            copies = super().resident(owner, arrays)
+            cupy.cuda.get_current_stream().synchronize()  # another thread's stream may read them
+            self._resident[owner] = copies
+        return copies
+
+    def describe(self) -> str:
+        model = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
+        return f"{self.name} ({model})"
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return cupy.asnumpy(array)
+
+    def batch_bytes(self) -> int:
+        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+        return min(self.tuning.batch_bytes, free // 2)
+
+    def _holds(self, array: Any) -> bool:
+        return isinstance(array, cupy.ndarray) and (
+            array.size == 0 or array.device.id == self.index
+        )
+
+    def _address(self, array: Any) -> int:
+        return array.data.ptr
+
+    def _run(self, variant: Variant, n_tasks: int, arguments: np.ndarray) -> None:
+        # An array may be freed while its kernel runs: CuPy reuses memory in stream order.
+        lanes = variant.kernel.lanes
+        if (variant, lanes) not in self._functions:
+            module = cupy.cuda.Module()
+            module.load(machine_code(variant, lanes, self.capability))
+            self._functions[variant, lanes] = module.get_function(variant.kernel.name)
+        self._functions[variant, lanes]((n_tasks,), (lanes,), (arguments,))
+
+
+def current_index() -> int:
+    return cupy.cuda.runtime.getDevice()
+
+
+def machine_code(variant: Variant, lanes: int, capability: int) -> bytes:
+    """Compile, or reuse what an earlier process left in CuPy's cache folder."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+    target = "_".join(map(str, (lanes, capability, *nvrtc.version(), cupy.__version__)))
+    path = folder / f"gpuens_{variant.kernel.name}_{variant.fingerprint}_{target}.cubin"
+    with suppress(OSError):
+        return path.read_bytes()
+    image = nvrtc.compile_source(cuda_source(variant, lanes), capability).image
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as unfinished:
+            unfinished.write(image)
+        os.replace(unfinished.name, path)
+    return image

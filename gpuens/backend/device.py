@@ -1,0 +1,129 @@
+"""What the engine asks of a device, and the one launcher that checks every argument."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .dialect import Options, Pointer, Record, record_dtype
+from .kernel import Kernel, Variant
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Constants that set how work is cut up. None of them can change a model."""
+
+    #: One team finishes the subtree under a node of at most this many rows.
+    subtree_rows: int
+    #: The most teams that share the features of one larger node.
+    teams_per_node: int
+    #: Rows per task in the kernels that stream over a table.
+    rows_per_task: int
+    #: The most rows per task in prediction.
+    predicted_rows_per_task: int
+    #: Bytes of working memory that one worker aims for.
+    batch_bytes: int
+
+
+class Device(ABC):
+    """`xp` makes this device's arrays; use it, and launch kernels, only inside `run`."""
+
+    name: str
+    xp: Any
+    tuning: Tuning
+    solo: bool
+    n_workers: int = 1
+
+    def run(self, function: Callable[..., Item], *arguments: Any) -> Item:
+        """`function(self, *arguments)`, with this device current."""
+        return function(self, *arguments)
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def to_host(self, array: Any) -> np.ndarray:
+        """On a GPU this waits for all earlier launches."""
+
+    def to_device(self, array: np.ndarray) -> Any:
+        return self.xp.asarray(np.require(array, requirements=["C", "A"]))
+
+    def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
+        """`owner`'s arrays on this device. A GPU keeps them while `owner` lives and memory lasts."""
+        return [self.to_device(array) for array in arrays]
+
+    def batch_bytes(self) -> int:
+        return self.tuning.batch_bytes
+
+    def share(
+        self, items: Sequence[Item], work: Callable[["Device", Iterator[Item]], None]
+    ) -> None:
+        """Call `work(worker, queue)` once per worker. Together they drain one queue of `items`."""
+        work(self, iter(items))
+
+    def map(self, function: Callable[["Device", Item], Any], items: Sequence[Item]) -> list[Any]:
+        """`[function(worker, item) for item in items]`, spread over the workers."""
+        results: list[Any] = [None] * len(items)
+
+        def work(worker: Device, queue: Iterator[int]) -> None:
+            for index in queue:
+                results[index] = function(worker, items[index])
+
+        self.share(range(len(items)), work)
+        return results
+
+    def empty_records(self, record_class: Any, n: int) -> Any:
+        """Records travel as rows of int64, since CuPy has no structured arrays."""
+        return self.xp.empty((n, record_dtype(record_class).itemsize // 8), np.int64)
+
+    def records_to_device(self, records: np.ndarray) -> Any:
+        words = np.ascontiguousarray(records).view(np.int64)
+        return self.to_device(words.reshape(len(records), records.itemsize // 8))
+
+    def records_to_host(self, record_class: Any, array: Any) -> np.ndarray:
+        return self.to_host(array).reshape(-1).view(record_dtype(record_class))
+
+    def launch(self, kernel: Kernel, n_tasks: int, *arguments: Any, **options: Any) -> None:
+        """Run tasks 0 to `n_tasks - 1`, in any order. No two may write the same place."""
+        if n_tasks > 0:
+            variant = self.variant(kernel, options)
+            fields = self._pack(variant.arguments, arguments, kernel.name)
+            self._run(variant, int(n_tasks), np.array(fields, variant.arguments.dtype))
+
+    def variant(self, kernel: Kernel, options: Options) -> Variant:
+        return kernel.variant({**options, "solo": self.solo})
+
+    def _pack(self, record: Record, values: Sequence[Any], owner: str) -> tuple[Any, ...]:
+        packed = []
+        for (name, kind), value in zip(record.fields, values, strict=True):
+            if isinstance(kind, Pointer):
+                packed.append(self._checked_address(kind, value, owner, name))
+            elif isinstance(kind, Record):
+                packed.append(self._pack(kind, value, owner))
+            else:
+                # As a Python int, a value that does not fit raises instead of wrapping.
+                packed.append(int(value) if kind.kind in "iu" else value)
+        return tuple(packed)
+
+    def _checked_address(self, kind: Pointer, array: Any, owner: str, name: str) -> Any:
+        if array is None:
+            return 0
+        if not self._holds(array):
+            raise TypeError(f"{owner}: {name} is a {type(array).__name__} not on {self.name}")
+        dtype = np.dtype(np.int64) if isinstance(kind.element, Record) else kind.element
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            raise TypeError(f"{owner}: {name} must be a contiguous array of {dtype}")
+        return self._address(array)
+
+    @abstractmethod
+    def _holds(self, array: Any) -> bool: ...
+
+    @abstractmethod
+    def _address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def _run(self, variant: Variant, n_tasks: int, arguments: np.ndarray) -> None: ...

@@ -1,0 +1,36 @@
+"""Compiles CUDA source to machine code. This needs NVRTC, but no driver and no GPU."""
+
+from typing import NamedTuple
+
+from cupy.cuda import nvrtc
+
+# CuPy's own compile path appends -ftz=true, and fused multiply-adds round differently from a CPU.
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=-v")
+
+
+class Binary(NamedTuple):
+    image: bytes
+    log: str
+
+
+def version() -> tuple[int, int]:
+    return nvrtc.getVersion()
+
+
+def can_target(capability: int) -> bool:
+    return capability >= min(nvrtc.getSupportedArchs())
+
+
+def compile_source(source: str, capability: int) -> Binary:
+    """`capability` is 90 for sm_90. A GPU that NVRTC does not know gets PTX for its driver."""
+    known = max(each for each in nvrtc.getSupportedArchs() if each <= capability)
+    native = known == capability
+    program = nvrtc.createProgram(source, "kernel.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [f"-arch={'sm' if native else 'compute'}_{known}", *OPTIONS])
+        image = nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program)
+        return Binary(image, nvrtc.getProgramLog(program))
+    except nvrtc.NVRTCError as error:
+        raise RuntimeError(nvrtc.getProgramLog(program)) from error
+    finally:
+        nvrtc.destroyProgram(program)

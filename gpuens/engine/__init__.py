@@ -1,0 +1,1 @@
+"""Encoding, growth and prediction, one stage a file. See docs/architecture.md."""

@@ -1,0 +1,110 @@
+"""Closes the gaps between a wave's slots. They are in preorder already, so this numbers nodes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...backend import Device, Kernel, team
+from ...backend.dialect import SOLO, Float64s, Int32, Int32s, Int64s, int32, int64
+from ..trees import Node, Nodes, Trees, distance_of, feature_of, is_leaf, run_starts, split_link
+from .records import Regions, Workspace
+
+
+class Wave(NamedTuple):
+    roots: Regions
+    sizes: Int64s  # (n_trees, 2): nodes, and words of extras
+
+
+class Crop(NamedTuple):
+    #: The items' memory, free now: one half lists the used slots, the other gives their numbers.
+    spare: Int32s
+    starts: Int64s  # (n_trees, 2), like `Wave.sizes`
+    nodes: Nodes
+    impurity: Float64s
+    weight: Float64s
+    n_rows: Int32s
+    extras: Int64s
+
+
+def count_nodes(task: Int32, work: Workspace, wave: Wave) -> None:
+    root = wave.roots[task]
+    n_nodes = int64(0)
+    n_marks = int64(0)
+    for slot in range(root.slot + team.lane(), root.slot + 2 * int64(root.n), team.size()):
+        n_nodes += int64(work.marks[slot] > 0)
+        n_marks += work.marks[slot]
+    n_nodes = team.sum(n_nodes)
+    n_marks = team.sum(n_marks)
+    if team.lane() == 0:
+        wave.sizes[2 * task] = n_nodes
+        wave.sizes[2 * task + 1] = n_marks - n_nodes
+
+
+def collect_nodes(task: Int32, work: Workspace, wave: Wave, crop: Crop) -> None:
+    root = wave.roots[task]
+    marks = team.tail(work.marks, root.slot)
+    slots = team.tail(work.slots, root.slot)
+    used = team.tail(crop.spare, root.slot)
+    numbers = team.tail(used, 2 * work.capacity)
+    n_slots = 2 * root.n - 1
+    n_nodes = int32(0)
+    for start in range(0, n_slots, team.size()):
+        slot = start + team.lane()
+        is_used = team.covers(slot, n_slots) and marks[slot] > 0
+        earlier, n_more = team.running_count(is_used)
+        if is_used or SOLO:  # a lone lane overwrites what it skips, and saves a branch
+            used[n_nodes + earlier] = slot
+            numbers[slot] = n_nodes + earlier
+        n_nodes += n_more
+    team.sync()
+
+    first_node = crop.starts[2 * task]
+    next_word = crop.starts[2 * task + 1]
+    for start in range(0, n_nodes, team.size()):
+        number = start + team.lane()
+        slot = used[min(number, n_nodes - 1)]
+        n_words = int64(marks[slot] - 1 if team.covers(number, n_nodes) else 0)
+        words_before, n_more_words = team.running_sum(n_words)
+        if team.covers(number, n_nodes):
+            grown = slots[slot]
+            value = grown.value
+            if n_words > 0:
+                value = next_word + words_before
+                for word in range(n_words):
+                    crop.extras[value + word] = work.extras[grown.value + word]
+            leaf = is_leaf(grown.link)
+            distance = numbers[slot + team.select(leaf, 0, distance_of(grown.link))] - number
+            link = split_link(distance, feature_of(grown.link), grown.link & 3)
+            crop.nodes[first_node + number] = Node(value, team.select(leaf, grown.link, link))
+            crop.impurity[first_node + number] = grown.impurity
+            crop.weight[first_node + number] = grown.weight
+            crop.n_rows[first_node + number] = grown.n_rows
+        next_word += n_more_words
+
+
+_count_nodes = Kernel(count_nodes, lanes=512)
+_collect_nodes = Kernel(collect_nodes, lanes=512)
+
+
+def harvest(
+    device: Device, work: Workspace, roots: Any, n_outputs: int, has_subsets: bool
+) -> Trees:
+    xp, n_trees = device.xp, len(roots)
+    wave = Wave(roots, xp.empty((n_trees, 2), np.int64))
+    device.launch(_count_nodes, n_trees, work, wave, amount=work.weights.dtype.type)
+    starts, extra_starts = map(run_starts, device.to_host(wave.sizes).T)
+    n_nodes = int(starts[-1])
+    crop = Crop(
+        work.items.view(np.int32),
+        device.to_device(np.column_stack([starts, extra_starts])),
+        device.empty_records(Node, n_nodes),
+        xp.empty(n_nodes, np.float64),
+        xp.empty(n_nodes, np.float64),
+        xp.empty(n_nodes, np.int32),
+        xp.empty(int(extra_starts[-1]), np.int64),
+    )
+    device.launch(_collect_nodes, n_trees, work, wave, crop, amount=work.weights.dtype.type)
+    nodes, impurity, weight, n_rows, extras = map(device.to_host, crop[2:])
+    return Trees(
+        nodes, impurity, weight, n_rows, starts, extras, extra_starts, n_outputs, has_subsets
+    )

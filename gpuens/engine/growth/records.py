@@ -1,0 +1,167 @@
+"""The options and records that the stages of growth share.
+
+A tree's rows are a sorted list of *items* (count << 32 | row), and a node owns a stretch of it.
+Rows are stored by class and partitions are stable, so a node holds one run per class present.
+
+A node's statistics are *channels* of integer amounts. With one class label per row, a channel is
+one class's run and the amounts are weights. Otherwise it is one target column over all the node's
+rows, and the amounts are weight times target. Gini is then squared error on class indicators, and
+entropy is Poisson deviance on them.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+from ...backend.dialect import (
+    Bool,
+    Float64,
+    Float64s,
+    Int8s,
+    Int32,
+    Int32s,
+    Int64,
+    Int64s,
+    Pointer,
+    UInt16s,
+    UInt64,
+    option,
+)
+
+#: Channels are runs of one class, not target columns.
+BY_CLASS: bool = option("by_class")
+#: Entropy or Poisson deviance, not Gini or squared error.
+LOGARITHMIC: bool = option("logarithmic")
+#: One random cut per feature, as in extra trees.
+RANDOM_CUTS: bool = option("random_cuts")
+#: Some feature is categorical.
+CATEGORICAL: bool = option("categorical")
+#: int32 when the amounts are plain counts, else int64.
+AMOUNT = option("amount")
+
+Amount = Annotated[int, AMOUNT]
+Amounts = Annotated[Any, Pointer(AMOUNT)]
+
+
+class Targets(NamedTuple):
+    labels: Int32s  # by class
+    class_ends: Int32s  # by class
+    values: Float64s  # otherwise; (n_rows, n_outputs)
+    n_outputs: Int32
+    #: Real weights that multiply the counts, if `weighted`.
+    weights: Float64s
+    weights_per_tree: Int64
+    weighted: Bool
+
+
+class Rules(NamedTuple):
+    feature_orders: Int32s  # (n_orders, n_features)
+    n_orders: Int32
+    n_drawn: Int32
+    max_depth: Int32
+    min_rows_split: Int32
+    min_rows_leaf: Int32
+    #: Nodes of at least this many rows narrow the winning cut down to a single rank.
+    refine_from: Int32
+    min_weight_leaf: Float64
+    min_gain: Float64
+    #: From weight times impurity to the unit of `Trees.impurity`.
+    impurity_scale: Float64
+    #: From the engine's weights to the user's.
+    weight_scale: Float64
+    directions: Int8s
+    monotonic: Bool
+    #: Each side needs a positive sum of each target.
+    positive: Bool
+
+
+class Region(NamedTuple):
+    """A node that waits to be grown. It owns `n` items and `2 n - 1` slots for its subtree."""
+
+    first: Int64
+    slot: Int64
+    #: A hash of the tree's seed and the way here, from which the node's random numbers derive.
+    path: UInt64
+    #: The bounds that monotonic constraints put on its values.
+    lower: Float64
+    upper: Float64
+    n: Int32
+    depth: Int32
+    tree: Int32
+
+
+Regions = Annotated[Any, Pointer(Region)]
+
+
+class Channel(NamedTuple):
+    total: Int64
+    #: The target value for which an amount is zero.
+    origin: Float64
+    first: Int32
+    last: Int32
+    output: Int32
+
+
+Channels = Annotated[Any, Pointer(Channel)]
+
+
+class Rows(NamedTuple):
+    """A node's items, and room for what `measure` works out from them."""
+
+    items: Int64s
+    weights: Amounts
+    amounts: Amounts
+    ones: Amounts
+    channels: Channels
+    n: Int32
+
+
+class Stats(NamedTuple):
+    weight: Int64
+    min_weight_leaf: Int64
+    #: What one integer step of weight, and of target, is worth in this node.
+    weight_unit: Float64
+    value_unit: Float64
+    #: The sum over channels of their totals.
+    mass: Float64
+    score: Float64
+    n_channels: Int32
+    #: If not 0, this many low bits of each amount hold the weight, which saves a pass.
+    packed_bits: Int32
+    pure: Bool
+    splittable: Bool
+
+
+class Grown(NamedTuple):
+    """A finished node in its slot. Distances still count slots, used or not."""
+
+    value: Int64
+    link: Int64
+    impurity: Float64
+    weight: Float64
+    n_rows: Int32
+
+
+class Workspace(NamedTuple):
+    """Memory for a wave of trees. A node finds its share from its first item, with no atomics."""
+
+    items: Int64s  # (2, capacity): nodes at even depths use one half, at odd depths the other
+    keys: UInt16s
+    weights: Amounts
+    amounts: Amounts
+    ones: Amounts
+    slots: Annotated[Any, Pointer(Grown)]
+    #: Per slot: 0 if unused, else 1 plus the node's number of words in `extras`.
+    marks: Int32s
+    extras: Int64s
+    capacity: Int64
+    keys_per_item: Int32
+    amounts_per_item: Int32
+    leaf_words_per_item: Int32
+    channels_per_node: Int32
+
+
+def row_of(item: Int64) -> Int64:
+    return item & 0xFFFFFFFF
+
+
+def count_of(item: Int64) -> Int32:
+    return item >> 32

@@ -1,0 +1,130 @@
+"""Draws a node's features and finds the best split among them."""
+
+from typing import NamedTuple
+
+from ...backend import team
+from ...backend.dialect import (
+    Bool,
+    Float64,
+    Int32,
+    Int64,
+    UInt16s,
+    UInt64,
+    float64,
+    int32,
+    int64,
+    uint64,
+)
+from ..keyed_random import derive, fraction, integer_below
+from ..ranks import Table, highest_value, lowest_value
+from .cuts import NO_CUT, Search, best_cut, gain_rank, merit_of_cut
+from .keys import NONE_MISSING, Span, load_keys
+from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
+
+#: What `derive` makes of a node's path: its children's paths, and its own random numbers.
+LEFT_BRANCH, RIGHT_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = 0, 1, 2, 3
+
+
+class Split(NamedTuple):
+    merit: Int64
+    #: Only for random cuts; others go midway between their neighbours.
+    threshold: Float64
+    span: Span
+    feature: Int32
+    #: Which draw found it. `n_features` if every feature tried was constant.
+    draw: Int32
+    #: Which of the node's key buffers holds the feature's keys.
+    buffer: Int32
+
+
+def no_split(table: Table) -> Split:
+    return Split(NO_CUT, 0, Span(0, 0, 0, NONE_MISSING, 0), 0, table.n_features, 0)
+
+
+def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
+    """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
+    lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
+    lead = gain_rank(split.merit) - gain_rank(other.merit)
+    return lateness < 0 or (lateness == 0 and (lead > 0 or (lead == 0 and split.draw < other.draw)))
+
+
+def _drawn_feature(rules: Rules, n_features: Int32, key: UInt64, draw: Int32) -> Int32:
+    """Walk one of the shuffled orders from a random start, either way round: none is favoured."""
+    order = int32((key >> uint64(1)) & uint64(rules.n_orders - 1))
+    step = draw if key & uint64(1) == uint64(1) else n_features - draw
+    place = integer_below(key, n_features) + step
+    place = place if place < n_features else place - n_features
+    return rules.feature_orders[int64(order) * n_features + place]
+
+
+def is_categorical(table: Table, feature: Int32) -> Bool:
+    if CATEGORICAL:
+        return table.columns[feature].categorical
+    return False
+
+
+def _random_cut(table: Table, feature: Int32, span: Span, noise: UInt64) -> tuple[Int32, Float64]:
+    """A threshold that is uniform between the node's extreme values, and the rank it falls at."""
+    if is_categorical(table, feature):
+        return int32(span.low + integer_below(noise, span.high - span.low)), float64(0)
+    column = table.columns[feature]
+    share = fraction(noise)
+    lowest = lowest_value(table.values, column, span.low)
+    threshold = lowest * (1 - share) + highest_value(table.values, column, span.top) * share
+    cut = span.low
+    n_open = span.top - span.low
+    while n_open > 1:
+        half = n_open >> 1
+        reached = lowest_value(table.values, column, cut + half) <= threshold
+        cut += int32(team.select(reached, half, 0))
+        n_open -= half
+    return int32(cut), threshold
+
+
+def search_for(
+    rules: Rules, region: Region, rows: Rows, stats: Stats, feature: Int32, keys: UInt16s
+) -> Search:
+    direction = int32(rules.directions[feature]) if rules.monotonic else int32(0)
+    return Search(rows, stats, rules, keys, direction, region.lower, region.upper)
+
+
+def find_split(
+    table: Table,
+    rules: Rules,
+    region: Region,
+    rows: Rows,
+    stats: Stats,
+    buffers: UInt16s,
+    member: Int32,
+    n_members: Int32,
+) -> Split:
+    """Try every `n_members`-th of the regular draws, and go on while all were constant.
+
+    Each member has two key buffers, and keeps its best feature's keys in one of them.
+    """
+    best = no_split(table)
+    order_key = derive(region.path, _ORDER_BRANCH)
+    spare = 2 * member
+    draw = member
+    arrangement = int32(0)
+    while draw < table.n_features and (draw < rules.n_drawn or best.draw >= draw):
+        feature = _drawn_feature(rules, table.n_features, order_key, draw)
+        noise = derive(region.path, uint64(_FIRST_FEATURE_BRANCH + draw))
+        keys = team.tail(buffers, int64(spare) * rows.n)
+        span = load_keys(table, rows, stats, feature, arrangement, noise, keys)
+        if span.low < span.high:
+            search = search_for(rules, region, rows, stats, feature, keys)
+            threshold = float64(0)
+            if RANDOM_CUTS:
+                cut, threshold = _random_cut(table, feature, span, noise)
+                merit = merit_of_cut(search, cut)
+            else:
+                merit = best_cut(search, span.low, span.high)
+            if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):
+                best = Split(merit, threshold, span, feature, draw, spare)
+                spare ^= 1
+        arrangement += 1
+        if arrangement >= span.n_arrangements:
+            arrangement = 0
+            draw += n_members
+    return best

@@ -1,0 +1,272 @@
+"""Encodes features as 16-bit ranks, the only form in which forests see them.
+
+A numeric value's rank is its place, from 1, among the distinct values of its column. In a column
+with more than `MAX_RANK` of them, neighbours share a rank. A category's rank is its code plus 1.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..backend import Device, Kernel, team
+from ..backend.dialect import (
+    Bool,
+    Float64,
+    Float64s,
+    Int32,
+    Int32s,
+    Int64,
+    Pointer,
+    UInt16s,
+    float64,
+    int32,
+    int64,
+    option,
+    record_dtype,
+    uint16,
+)
+
+MISSING = 0
+#: One value is kept free above the ranks, for sending missing values right.
+MAX_RANK = 65534
+
+_SEARCH_CHUNK = 256
+_UNSHARED = 1 << 32
+
+#: A copy laid out row by row pays once columns no longer fit in cache, if rows are short.
+_BY_ROW_FROM_BYTES = 2 << 20
+_BY_ROW_MAX_FEATURES = 128
+_BY_ROW_SPARSENESS = 64
+
+VALUE = option("value")
+Values = Annotated[Any, Pointer(VALUE)]
+
+
+class Column(NamedTuple):
+    #: Where the column's values start in `Table.values`.
+    first_value: Int64
+    #: Ranks per distinct value, times 2**32.
+    density: Int64
+    n_ranks: Int32
+    #: 1 if each rank has a lowest and a highest value, 0 if one value is both.
+    paired: Int32
+    categorical: Bool
+
+
+Columns = Annotated[Any, Pointer(Column)]
+
+
+class Table(NamedTuple):
+    ranks: UInt16s  # (n_features, n_rows)
+    ranks_by_row: UInt16s  # (n_rows, n_features), read for nodes below `by_row_below` rows
+    values: Float64s
+    columns: Columns
+    n_rows: Int32
+    n_features: Int32
+    by_row_below: Int32
+
+
+def lowest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
+    return values[column.first_value + (int64(rank - 1) << column.paired)]
+
+
+def highest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
+    return values[column.first_value + (int64(rank - 1) << column.paired) + column.paired]
+
+
+class Source(NamedTuple):
+    values: Values
+    rows: Int32s
+    first_column: Int64
+    row_stride: Int64
+    column_stride: Int64
+
+
+class Block(NamedTuple):
+    """Some whole columns; shape (n_columns, n_rows)."""
+
+    values: Values
+    n_rows: Int32
+    n_columns: Int32
+    rows_per_task: Int32
+
+
+class Counts(NamedTuple):
+    n_distinct: Int32s
+
+
+class Encoded(NamedTuple):
+    columns: Columns
+    values: Float64s
+    ranks: UInt16s
+
+
+def copy_columns(task: Int32, source: Source, block: Block) -> None:
+    first = int64(task) * block.rows_per_task
+    last = min(first + block.rows_per_task, int64(block.n_rows))
+    for start in range(first, last, _SEARCH_CHUNK):
+        for column in range(block.n_columns):
+            values = team.tail(source.values, (source.first_column + column) * source.column_stride)
+            copy = team.tail(block.values, int64(column) * block.n_rows)
+            for i in range(start + team.lane(), min(start + _SEARCH_CHUNK, last), team.size()):
+                copy[i] = values[source.rows[i] * source.row_stride] + VALUE(0)  # -0.0 becomes 0.0
+
+
+def _is_new(ordered: Values, i: Int32) -> Bool:
+    """NaN is sorted last, and is never new."""
+    return ordered[i] == ordered[i] if i == 0 else ordered[i] > ordered[i - 1]
+
+
+def count_distinct(task: Int32, block: Block, counts: Counts) -> None:
+    ordered = team.tail(block.values, int64(task) * block.n_rows)
+    n_distinct = int32(0)
+    for i in range(team.lane(), block.n_rows, team.size()):
+        n_distinct += int32(_is_new(ordered, i))
+    n_distinct = team.sum(n_distinct)
+    if team.lane() == 0:
+        counts.n_distinct[task] = n_distinct
+
+
+def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
+    ordered = team.tail(block.values, int64(task) * block.n_rows)
+    column = encoded.columns[task]
+    values = team.tail(encoded.values, column.first_value)
+    n_seen = int64(0)
+    for start in range(0, block.n_rows, team.size()):
+        i = start + team.lane()
+        is_new = team.covers(i, block.n_rows) and _is_new(ordered, i)
+        earlier, n_new = team.running_count(is_new)
+        if is_new:
+            place = n_seen + earlier
+            index = (place * column.density) >> 32
+            if place == 0 or index != ((place - 1) * column.density) >> 32:
+                values[index << column.paired] = ordered[i]
+                if column.paired == 1 and place > 0:
+                    values[2 * index - 1] = ordered[i - 1]
+        if column.paired == 1 and team.covers(i, block.n_rows) and ordered[i] == ordered[i]:
+            if i == block.n_rows - 1 or ordered[i + 1] != ordered[i + 1]:
+                values[2 * column.n_ranks - 1] = ordered[i]
+        n_seen += n_new
+
+
+def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
+    """Binary searches advance together, a step at a time, so that their cache misses overlap."""
+    found = team.scratch(int32, _SEARCH_CHUNK)
+    n_parts = (block.n_rows - 1) // block.rows_per_task + 1
+    column = encoded.columns[task // n_parts]
+    offset = int64(task // n_parts) * block.n_rows
+    first = int64(task % n_parts) * block.rows_per_task
+    last = min(first + block.rows_per_task, int64(block.n_rows))
+    for start in range(first, last, _SEARCH_CHUNK):
+        values = team.tail(block.values, offset + start)
+        n = int32(min(last - start, int64(_SEARCH_CHUNK)))
+        for i in range(team.lane(), n, team.size()):
+            found[i] = 1
+        n_open = int32(0) if column.categorical else column.n_ranks
+        while n_open > 1:
+            half = n_open >> 1
+            for i in range(team.lane(), n, team.size()):
+                reached = lowest_value(encoded.values, column, found[i] + half) <= values[i]
+                found[i] += int32(team.select(reached, half, 0))
+            n_open -= half
+        for i in range(team.lane(), n, team.size()):
+            rank = int32(MISSING)
+            if values[i] == values[i]:
+                rank = int32(float64(values[i]) + 1) if column.categorical else found[i]
+            encoded.ranks[offset + start + i] = uint16(rank)
+
+
+_copy_columns = Kernel(copy_columns, lanes=256)
+_count_distinct = Kernel(count_distinct, lanes=512)
+_tabulate_values = Kernel(tabulate_values, lanes=512)
+_assign_ranks = Kernel(assign_ranks, lanes=256)
+
+
+def float_type(dtype: np.dtype) -> type:
+    """The narrowest of float32 and float64 that holds `dtype`, or else float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) -> Table:
+    """Row i of the table is row `rows[i]` of X, a real array or CSC matrix."""
+    xp = device.xp
+    n_rows, n_features = len(rows), X.shape[1]
+    ranks = xp.empty((n_features, n_rows), np.uint16)
+    rows = device.to_device(rows.astype(np.int32))
+    whole = _source(device, X, rows) if _is_readable(X) else None
+
+    # A block is held twice, and a GPU's sort wants several times as much again.
+    width = int(device.batch_bytes() // (8 * X.shape[0] * (1 if device.solo else 8)))
+    width = max(1, min(width, -(-n_features // device.n_workers)))
+
+    def encode_part(worker: Device, first: int) -> tuple[np.ndarray, Any]:
+        part = slice(first, first + width)
+        if whole is None:
+            source = _source(worker, dense_floats(X[:, part]), rows)
+        else:
+            source = whole._replace(first_column=first)
+        return _encode_block(worker, source, categorical[part], ranks[part])
+
+    parts = device.map(encode_part, range(0, n_features, width))
+    n_values = 0
+    for columns, values in parts:
+        columns["first_value"] += n_values
+        n_values += len(values)
+    by_row = ranks.nbytes >= _BY_ROW_FROM_BYTES and 1 < n_features <= _BY_ROW_MAX_FEATURES
+    return Table(
+        ranks=ranks,
+        ranks_by_row=xp.ascontiguousarray(ranks.T) if by_row else None,
+        values=xp.concatenate([values for _, values in parts]),
+        columns=device.records_to_device(
+            np.concatenate([columns for columns, _ in parts], dtype=record_dtype(Column))
+        ),
+        n_rows=n_rows,
+        n_features=n_features,
+        by_row_below=n_rows // _BY_ROW_SPARSENESS if by_row else 0,
+    )
+
+
+def dense_floats(X: Any) -> np.ndarray:
+    dense = X.toarray() if sparse.issparse(X) else X
+    return np.require(dense, float_type(X.dtype), ["C", "A"])
+
+
+def _is_readable(X: Any) -> bool:
+    return not sparse.issparse(X) and X.dtype == float_type(X.dtype) and X.flags.forc
+
+
+def _source(device: Device, X: np.ndarray, rows: Any) -> Source:
+    if X.flags.c_contiguous:
+        return Source(device.to_device(X), rows, 0, X.shape[1], 1)
+    return Source(device.to_device(X.T), rows, 0, 1, X.shape[0])
+
+
+def _encode_block(
+    device: Device, source: Source, categorical: np.ndarray, ranks: Any
+) -> tuple[np.ndarray, Any]:
+    """Fill `ranks`; return the block's `Column` records and its table of values."""
+    xp, value = device.xp, source.values.dtype.type
+    n_columns, n_rows = ranks.shape
+    block = Block(xp.empty(ranks.shape, value), n_rows, n_columns, device.tuning.rows_per_task)
+    n_parts = -(-n_rows // block.rows_per_task)
+    device.launch(_copy_columns, n_parts, source, block, value=value)
+
+    ordered = block._replace(values=xp.sort(block.values, axis=1))
+    counts = Counts(xp.empty(n_columns, np.int32))
+    device.launch(_count_distinct, n_columns, ordered, counts, value=value)
+    n_distinct = device.to_host(counts.n_distinct).astype(np.int64)
+
+    columns = np.zeros(n_columns, record_dtype(Column))
+    columns["categorical"] = categorical
+    columns["paired"] = n_distinct > MAX_RANK
+    columns["density"] = (MAX_RANK * _UNSHARED) // np.maximum(n_distinct, MAX_RANK)
+    columns["n_ranks"] = ((n_distinct - 1) * columns["density"] >> 32) + 1
+    sizes = columns["n_ranks"].astype(np.int64) << columns["paired"]
+    columns["first_value"] = np.cumsum(sizes) - sizes
+
+    values = xp.empty(int(sizes.sum()), np.float64)
+    encoded = Encoded(device.records_to_device(columns), values, ranks)
+    device.launch(_tabulate_values, n_columns, ordered, encoded, value=value)
+    device.launch(_assign_ranks, n_columns * n_parts, block, encoded, value=value)
+    return columns, values

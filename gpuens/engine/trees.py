@@ -1,0 +1,199 @@
+"""The flat form in which every tree of every ensemble is stored and evaluated.
+
+Nodes are in preorder, so a split's left child is the next node. A node is two 64-bit words:
+
+============  =========================  ==================================================
+node          `value`                    `link`
+============  =========================  ==================================================
+split         threshold (float bits)     distance to right child << 32 | feature << 2 | flags
+subset split  offset into `extras`       the same, with `IN_EXTRAS`
+leaf          its value (float bits)     ~output << 32
+listed leaf   offset into `extras`       ~n_entries << 32 | `IN_EXTRAS`
+============  =========================  ==================================================
+
+A row goes left if `x <= threshold`. A subset is 256 bits: bit `code + 1` is set for categories that
+go left, and bit 0 for missing values. A listed leaf is pairs (output, value bits). Outputs that a
+leaf does not name are zero, so a pure leaf costs nothing per class.
+
+The functions on links work in kernels and on host arrays alike.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..backend.dialect import Bool, Int64, Pointer
+
+MISSING_LEFT = 1
+IN_EXTRAS = 2
+SUBSET_WORDS = 4
+MAX_CATEGORIES = 64 * SUBSET_WORDS - 1
+MAX_FEATURES = 1 << 29
+
+
+class Node(NamedTuple):
+    value: Int64
+    link: Int64
+
+
+Nodes = Annotated[Any, Pointer(Node)]
+
+
+def split_link(distance: Int64, feature: Int64, flags: Int64) -> Int64:
+    return (distance << 32) | (feature << 2) | flags
+
+
+def leaf_link(output_or_size: Int64, flags: Int64) -> Int64:
+    return (~output_or_size * (1 << 32)) | flags
+
+
+def is_leaf(link: Int64) -> Bool:
+    return link < 0
+
+
+def in_extras(link: Int64) -> Bool:
+    return (link & IN_EXTRAS) != 0
+
+
+def feature_of(link: Int64) -> Int64:
+    """Zero for a leaf."""
+    return (link & 0xFFFFFFFF) >> 2
+
+
+def distance_of(link: Int64) -> Int64:
+    return link >> 32
+
+
+def output_or_size_of(link: Int64) -> Int64:
+    return ~(link >> 32)
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Any number of trees, end to end, in host arrays that nothing modifies."""
+
+    nodes: np.ndarray  # (n_nodes, 2) int64
+    #: For a split the impurity that it removes, for a leaf what remains; both times the node's
+    #: share of the tree's weight. So the sum over a subtree is the weighted impurity of its root.
+    impurity: np.ndarray
+    weight: np.ndarray
+    n_rows: np.ndarray
+    starts: np.ndarray  # (n_trees + 1,) into the arrays above
+    extras: np.ndarray
+    extra_starts: np.ndarray  # (n_trees + 1,) into `extras`
+    n_outputs: int
+    has_subsets: bool
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def links(self) -> Any:
+        return self.nodes[:, 1]
+
+    def n_leaves(self) -> np.ndarray:
+        return (np.diff(self.starts) + 1) // 2
+
+    def parents(self) -> np.ndarray:
+        """-1 for roots."""
+        splits = np.flatnonzero(self.links >= 0)
+        parents = np.full(len(self.nodes), -1)
+        parents[splits + 1] = parents[splits + distance_of(self.links[splits])] = splits
+        return parents
+
+    def levels(self) -> Iterator[np.ndarray]:
+        """The nodes at depth 0, 1, and so on."""
+        level = self.starts[:-1]
+        while len(level):
+            yield level
+            splits = level[self.links[level] >= 0]
+            level = np.concatenate([splits + 1, splits + distance_of(self.links[splits])])
+
+    def tree(self, index: int) -> "Trees":
+        own = slice(*self.starts[index : index + 2])
+        first_extra, last_extra = self.extra_starts[index : index + 2]
+        nodes = self.nodes[own].copy()
+        _move_extras(nodes, -first_extra)
+        return Trees(
+            nodes,
+            self.impurity[own],
+            self.weight[own],
+            self.n_rows[own],
+            np.array([0, len(nodes)]),
+            self.extras[first_extra:last_extra],
+            np.array([0, last_extra - first_extra]),
+            self.n_outputs,
+            self.has_subsets,
+        )
+
+    def leaf_values(self) -> sparse.csr_array:
+        """Shape (n_nodes, n_outputs); the rows of splits are empty."""
+        links, values = self.links, self.nodes[:, 0]
+        listed = is_leaf(links) & in_extras(links)
+        sizes = np.where(listed, output_or_size_of(links), is_leaf(links))
+        node, position = enumerate_runs(sizes)
+        outputs, bits = np.array(output_or_size_of(links[node])), values[node]
+        pairs = (bits + 2 * position)[listed[node]]
+        outputs[listed[node]], bits[listed[node]] = self.extras[pairs], self.extras[pairs + 1]
+        entries = bits.view(np.float64), outputs, run_starts(sizes)
+        return sparse.csr_array(entries, shape=(len(links), self.n_outputs))
+
+    def importances(self, n_features: int) -> np.ndarray:
+        """The mean over trees of each feature's share of the impurity that the tree removes."""
+        total = np.zeros(n_features)
+        for first, last in zip(self.starts, self.starts[1:], strict=False):
+            links = self.links[first:last]
+            gains = np.where(is_leaf(links), 0.0, self.impurity[first:last])
+            if gains.any():
+                total += np.bincount(feature_of(links), gains / gains.sum(), n_features)
+        return total / total.sum() if total.any() else total
+
+
+def run_starts(sizes: Any) -> np.ndarray:
+    """Where runs of these sizes start when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def enumerate_runs(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of runs of these sizes: its run, and its position in the run."""
+    run = np.repeat(np.arange(len(sizes)), sizes)
+    return run, np.arange(len(run)) - run_starts(sizes)[run]
+
+
+def _move_extras(nodes: Any, shift: int) -> None:
+    if shift:
+        nodes[:, 0] += shift * in_extras(nodes[:, 1])
+
+
+def concatenate(parts: Sequence[Trees]) -> Trees:
+    if len(parts) == 1:
+        return parts[0]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    def joined_starts(name: str) -> np.ndarray:
+        return run_starts(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
+
+    nodes, n_nodes, n_extras = joined("nodes"), 0, 0
+    for part in parts:
+        if len(part.extras):
+            _move_extras(nodes[n_nodes : n_nodes + len(part.nodes)], n_extras)
+        n_nodes += len(part.nodes)
+        n_extras += len(part.extras)
+    return Trees(
+        nodes,
+        joined("impurity"),
+        joined("weight"),
+        joined("n_rows"),
+        joined_starts("starts"),
+        joined("extras"),
+        joined_starts("extra_starts"),
+        parts[0].n_outputs,
+        any(part.has_subsets for part in parts),
+    )

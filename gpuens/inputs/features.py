@@ -1,0 +1,138 @@
+"""Reads X: the one path from arrays, frames and sparse matrices to a table of numbers."""
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from ..engine.ranks import float_type
+from ..engine.trees import MAX_FEATURES
+from .categories import Codes, apply_codes, categorical_mask, learn_codes
+
+#: Types that the engine widens a block at a time, so that no whole copy is made.
+_KEPT_DTYPES = [np.float64, np.float32, *(np.dtype(code) for code in "?bBhHiIlLqQ")]
+_TEXT_DTYPES = (nw.Categorical, nw.Enum, nw.String)
+
+
+def read_training_features(estimator: Any, X: Any, weights: np.ndarray | None) -> Any:
+    """Set the estimator's attributes that describe X. Rows of zero weight teach no category."""
+    table = _as_table(X, keep_text=not isinstance(estimator.categorical_features, str | None))
+    validate_data(estimator, X if _is_frame(table) else table, skip_check_array=True)
+    n_features = table.shape[1]
+    if not 0 < n_features <= MAX_FEATURES:
+        raise ValueError(f"X has {n_features} features, but needs from 1 to {MAX_FEATURES:,}.")
+    by_dtype = np.zeros(n_features, bool)
+    if _is_frame(table):
+        by_dtype[:] = [dtype in _TEXT_DTYPES for dtype in table.schema.dtypes()]
+    names = getattr(estimator, "feature_names_in_", None)
+    mask = categorical_mask(estimator.categorical_features, by_dtype, names)
+    estimator.is_categorical_ = mask if mask.any() else None
+
+    def learn(values: list[Any]) -> Codes:
+        return learn_codes(values if weights is None else compress(values, weights > 0))
+
+    estimator._codes = {
+        int(index): learn(_values_of(table, int(index))) for index in np.flatnonzero(mask)
+    }
+    return _to_numbers(table, estimator._codes)
+
+
+def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
+    """X as the fitted estimator knows it: a real array, or a CSR or CSC matrix."""
+    table = _as_table(X, keep_text=bool(estimator._codes))
+    if check_names:
+        named = X if _is_frame(table) else table
+        validate_data(estimator, named, reset=False, skip_check_array=True)
+    elif table.shape[1] != estimator.n_features_in_:
+        raise ValueError(f"X has {table.shape[1]} features, not {estimator.n_features_in_}.")
+    return _to_numbers(table, estimator._codes)
+
+
+def _is_frame(table: Any) -> bool:
+    return isinstance(table, nw.DataFrame)
+
+
+def _as_table(X: Any, keep_text: bool) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KEPT_DTYPES:
+        return X  # spares single-row predictions the general check, which costs more than they do
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if _is_frame(frame):
+        return frame
+    if keep_text and isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)  # else one text column turns every number into text
+    return _checked(X, None if keep_text else _KEPT_DTYPES)
+
+
+def _checked(X: Any, dtype: Any) -> Any:
+    X = check_array(
+        X, accept_sparse=["csr", "csc"], dtype=dtype, ensure_all_finite=False, input_name="X"
+    )
+    if sparse.issparse(X):
+        X.copy().check_format()  # SciPy itself would read out of bounds; the check may modify
+    return X
+
+
+def _values_of(table: Any, index: int) -> list[Any]:
+    if sparse.issparse(table):
+        raise ValueError("Categorical features need a dense X, not a sparse matrix.")
+    if not _is_frame(table):
+        return table[:, index].tolist()
+    column = table[:, index]
+    values = column.to_list()
+    for row in np.flatnonzero(column.is_null().to_numpy()):
+        values[row] = None
+    return values
+
+
+def _numbers_of(table: Any, index: int) -> np.ndarray:
+    column = table[:, index]
+    name = column.name if _is_frame(table) else index
+    try:
+        if _is_frame(table):
+            column = _frame_numbers(column)
+        if column.dtype.kind == "c":
+            raise TypeError("complex numbers have no order")
+        return np.asarray(column, float_type(column.dtype))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Column {name!r} of X is not categorical, but does not hold numbers: {error}"
+        ) from error
+
+
+def _frame_numbers(column: Any) -> np.ndarray:
+    """Dates and durations count in seconds, whatever unit they are stored in."""
+    if column.dtype == nw.Datetime and column.dtype.time_zone is not None:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    values = column.to_numpy()
+    if values.dtype.kind == "O":
+        values = np.where(column.is_null().to_numpy(), None, values)
+        if column.dtype == nw.Date:
+            values = values.astype("datetime64[s]")
+    if values.dtype.kind == "M":
+        values = values - np.datetime64(0, "s")
+    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
+
+
+def _columns(table: Any, codes: dict[int, Codes]) -> Iterator[np.ndarray]:
+    for index in range(table.shape[1]):
+        if index in codes:
+            yield apply_codes(_values_of(table, index), codes[index])
+        else:
+            yield _numbers_of(table, index)
+
+
+def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:
+    if codes or (_is_frame(table) and not _is_plain(table)):
+        return _checked(np.stack(list(_columns(table, codes))).T, _KEPT_DTYPES)
+    if _is_frame(table):
+        return _checked(table.to_native(), _KEPT_DTYPES)
+    return table if table.dtype in _KEPT_DTYPES else _checked(table, _KEPT_DTYPES)
+
+
+def _is_plain(frame: Any) -> bool:
+    """Whether its library can hand it over whole, which is much faster than column by column."""
+    return all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.dtypes())

@@ -1,0 +1,82 @@
+"""Reads y and the weights."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_array
+
+#: Squared errors must stay finite.
+MAX_TARGET = 1e150
+
+
+def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
+    """Shape (n_rows, n_targets)."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    dtype = np.float64 if numeric else None
+    y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
+    return y.reshape(len(y), -1)
+
+
+def read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    return _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+
+
+def check_target_range(y: np.ndarray, weights: np.ndarray | None, counts: bool) -> None:
+    live = y if weights is None else y[weights > 0]
+    if max(live.max(), -live.min()) > MAX_TARGET:
+        raise ValueError(f"y holds values beyond {MAX_TARGET:g}, whose squares would overflow.")
+    if counts and live.min() < 0:
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression."
+        )
+    if counts and live.max() <= 0:
+        raise ValueError("Sum of y is not strictly positive, as Poisson regression needs.")
+
+
+def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each target's sorted classes, and y as indices into them."""
+    check_classification_targets(y)
+    classes, labels = zip(*(np.unique(each, return_inverse=True) for each in y.T), strict=True)
+    return list(classes), np.column_stack(labels)
+
+
+def balancing_weights(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Row factors that give each class of each target the same total of `weights`."""
+    factors = np.ones(len(labels))
+    for column in labels.T:
+        totals = np.bincount(column, None if weights is None else weights / weights.max())
+        present = totals > 0
+        share = totals.sum() / present.sum()
+        factors *= np.divide(share, totals, out=np.zeros(len(totals)), where=present)[column]
+    return factors
+
+
+def apply_class_weight(
+    class_weight: Any,
+    y: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None,
+    balance: np.ndarray | None,
+) -> np.ndarray | None:
+    """`weights` times the classes' weights. A preset evens out the classes' totals of `balance`."""
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, str):
+        factors = balancing_weights(labels, balance)
+    else:
+        factors = compute_sample_weight(class_weight, y)
+    combined = factors if weights is None else factors * weights
+    if not (np.isfinite(combined).all() and combined.min() >= 0 and combined.any()):
+        raise ValueError(
+            "class_weight times sample_weight must be finite, not negative, and not all zero."
+        )
+    return combined
