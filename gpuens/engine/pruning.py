@@ -13,9 +13,9 @@ from ..backend.dialect import (
     Float64,
     Float64s,
     Int32,
+    Int32s,
     Int64,
     Int64s,
-    UInt8s,
     float64,
     int64,
 )
@@ -38,7 +38,7 @@ class Pruning(NamedTuple):
     gains: Float64s
     starts: Int64s
     #: Out: 1 for the splits that stay, provided that their ancestors do.
-    keeps: UInt8s
+    keeps: Int32s
     #: Out: the node itself if it stays, else the new leaf that takes it in.
     owners: Int64s
     worth: Float64s
@@ -135,7 +135,7 @@ def prune_by_cost(trees: Trees, alpha: float) -> Trees:
 
 def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees:
     n = len(trees.nodes)
-    keeps, owners = np.zeros(n, np.uint8), np.empty(n, np.int64)
+    keeps, owners = np.zeros(n, np.int32), np.empty(n, np.int64)
     pruning = Pruning(
         trees.nodes, trees.impurity, trees.starts, keeps, owners, np.empty(n), max_leaves, alpha
     )

@@ -1,0 +1,1 @@
+"""Times gpuens beside its peers. See docs/performance.md."""

@@ -1,0 +1,40 @@
+"""Times fit and predict beside the installed peers, and writes a table and JSON."""
+
+import argparse
+import re
+from pathlib import Path
+
+from . import report
+from .cases import cases
+from .contenders import contenders
+from .measure import measure, peak_megabytes
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--rows", type=int, default=100_000, help="of the main generated set")
+    parser.add_argument("--data", type=Path, help="a folder of CSV tables to add")
+    parser.add_argument("--only", default="", help="a pattern for the names of cases")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--memory", action="store_true", help="also fit in fresh processes")
+    parser.add_argument("--output", type=Path, default=Path("results/benchmarks"))
+    options = parser.parse_args(arguments)
+
+    results = {}
+    print(report.HEADER)
+    for case in cases(options.rows, options.data):
+        if re.search(options.only, case.name):
+            entered = contenders(case.family, case.data.kind, case.settings, options.device)
+            entered = [each for each in entered if each.name not in options.without]
+            results[case.name] = measure(case, entered, options.repeats)
+            if options.memory:
+                for contender, result in zip(entered, results[case.name], strict=True):
+                    result.peak_megabytes = peak_megabytes(case, contender)
+            print(report.table_rows(case.name, results[case.name]), flush=True)
+            report.write(options.output, options.device, results)
+
+
+if __name__ == "__main__":
+    main()

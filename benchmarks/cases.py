@@ -1,0 +1,38 @@
+"""The workloads that are timed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import datasets
+from .datasets import Dataset
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str
+    data: Dataset
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        settings = "".join(f", {name}={value}" for name, value in self.settings.items())
+        return f"{self.family}: {self.data.name}{settings}"
+
+
+def cases(n_rows: int, folder: Path | None) -> Iterator[Case]:
+    """Generated sets sized around `n_rows`, then the folder's tables."""
+    main = datasets.classes(n_rows)
+    yield Case("RandomForest", main)
+    yield Case("RandomForest", main, {"max_depth": 8})
+    yield Case("ExtraTrees", main)
+    yield Case("DecisionTree", main)
+    yield Case("RandomForest", datasets.classes(max(n_rows // 100, 100), 10))
+    yield Case("RandomForest", datasets.classes(max(n_rows // 10, 100), 500, n_classes=10))
+    smaller = datasets.regression(max(n_rows // 5, 100))
+    yield Case("RandomForest", smaller)
+    yield Case("ExtraTrees", smaller)
+    for table in datasets.tables(folder):
+        # With NaN, scikit-learn-intelex would hand the fit over to scikit-learn.
+        yield Case("RandomForest", table.as_numbers(missing=-1))

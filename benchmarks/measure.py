@@ -1,0 +1,82 @@
+"""Times the contenders of one case in turn, in one process."""
+
+import multiprocessing
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from .cases import Case
+from .contenders import Contender
+
+#: Runs are repeated until a contender has had this long.
+_ENOUGH_SECONDS = 10
+_SINGLE_ROWS = 15
+
+
+@dataclass
+class Result:
+    contender: str
+    fit_seconds: float = np.inf
+    predict_seconds: float = np.inf
+    one_row_seconds: float = np.inf
+    score: float = np.nan
+    peak_megabytes: float | None = None
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def _warm_up(case: Case, contender: Contender) -> None:
+    """Peers load their libraries on a sample. gpuens picks kernels by size, so it runs in full."""
+    data = case.data
+    _, of_each_class = np.unique(data.y, return_index=True)
+    sample = np.union1d(np.arange(min(len(data.y), 200)), of_each_class[:200])
+    rows = slice(None) if contender.is_ours else sample
+    contender.make().fit(data.X[rows], data.y[rows]).predict(data.X_test[:10])
+
+
+def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Result]:
+    """The best time of up to `repeats` runs each."""
+    data, results = case.data, [Result(each.name) for each in contenders]
+    for contender in contenders:
+        _warm_up(case, contender)
+    for repeat in range(repeats):
+        for contender, result in zip(contenders, results, strict=True):
+            if repeat and repeat * result.fit_seconds > _ENOUGH_SECONDS:
+                continue
+            seconds, model = timed(contender.make().fit, data.X, data.y)
+            result.fit_seconds = min(result.fit_seconds, seconds)
+            for _ in range(2):
+                seconds, predicted = timed(model.predict, data.X_test)
+                result.predict_seconds = min(result.predict_seconds, seconds)
+            singles = [timed(model.predict, row[None])[0] for row in data.X_test[:_SINGLE_ROWS]]
+            result.one_row_seconds = min(result.one_row_seconds, float(np.median(singles)))
+            result.score = data.score(predicted)
+            del model
+    return results
+
+
+def _fit_and_read_peak(contender: Contender, path: Path) -> float:
+    contender.make().fit(*joblib.load(path))
+    # Unlike getrusage's, this peak does not start from the parent's.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def peak_megabytes(case: Case, contender: Contender) -> float:
+    """Of a fresh Linux process that imports the library, loads the data and fits."""
+    context = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
+        path = Path(folder, "data")
+        joblib.dump((case.data.X, case.data.y), path)
+        return process.submit(_fit_and_read_peak, contender, path).result()
