@@ -19,6 +19,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from .cpu_loops import mark_loops
 from .cpu_pointers import BarePointer
 from .cpu_team import record_types, team
 from .dialect import KernelType, Pointer, Record
@@ -37,6 +38,12 @@ def _numba_type(kind: KernelType) -> Any:
 class _Unfinished(JITCodeLibrary):
     """A helper's code, which is only ever linked into kernels."""
 
+    vector_width: int | None
+
+    def add_ir_module(self, module: Any) -> None:
+        mark_loops(module, self.vector_width)
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -52,6 +59,7 @@ def lower(function: FunctionType, parameters: tuple[Any, ...], result: Any) -> A
     flags.error_model = "numpy"
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unfinished(target.codegen(), function.__name__)
+    library.vector_width = vars(function).get("vector_width")
     return compiler.compile_extra(typing, target, function, parameters, result, flags, {}, library)
 
 

@@ -71,6 +71,18 @@ def _tail(typer: Any, array: Any, offset: Any) -> Any:
     return array(array, types.int64), emit
 
 
+@_primitive
+def _prefetch(typer: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(builder.gep(arguments[0], arguments[1:]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
 def _update(array: Any, operation: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start, index, value = arguments

@@ -14,6 +14,7 @@ EXPRESSIONS: dict[str, tuple[str, Any]] = {
     "lane": ("(int)threadIdx.x", int32),
     "sync": ("__syncthreads()", "void"),
     "tail": ("({} + {})", None),
+    "prefetch": ("", "void"),
     "set_bits": ("atomicOr({} + {}, (int){})", "void"),
     "bit_length": ("(64 - __clzll({}))", int32),
     "to_bits": ("__double_as_longlong({})", int64),

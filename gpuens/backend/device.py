@@ -53,7 +53,7 @@ class Device(ABC):
         return self.xp.asarray(np.require(array, requirements=["C", "A"]))
 
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
-        """`owner`'s arrays on this device. A GPU keeps them while `owner` lives and memory lasts."""
+        """`owner`'s arrays on this device. A GPU keeps them while it lives and memory lasts."""
         return [self.to_device(array) for array in arrays]
 
     def batch_bytes(self) -> int:

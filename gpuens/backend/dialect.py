@@ -7,7 +7,7 @@ its annotated type, and the launcher checks each array against its `Pointer`.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Record:
 
 KernelType = np.dtype | Pointer | Record
 Options = Mapping[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 Bool = Annotated[bool, np.bool_]
 Int32 = Annotated[int, np.int32]
@@ -69,6 +70,16 @@ float64: Callable[[Any], Any] = np.float64
 
 #: True where a team is a single lane. It selects between twin loops, never between results.
 SOLO: bool = option("solo")
+
+
+def vectorised(width: int) -> Callable[[Function], Function]:
+    """Make a CPU run this helper's loops `width` iterations at a time. Results do not change."""
+
+    def mark(function: Function) -> Function:
+        vars(function)["vector_width"] = width
+        return function
+
+    return mark
 
 
 def is_record_class(candidate: Any) -> bool:

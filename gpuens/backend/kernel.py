@@ -63,7 +63,7 @@ class Variant:
         for name, used in _dependencies(self.kernel.function):
             if isinstance(used, FunctionType):
                 code = used.__code__
-                used = code.co_code, code.co_consts, code.co_names, used.__annotations__
+                used = code.co_code, code.co_consts, code.co_names, used.__annotations__, vars(used)
             elif is_record_class(used):
                 used = used.__annotations__
             digest.update(repr((name, used)).encode())
@@ -141,8 +141,10 @@ class Binder(ABC):
             }
             scope["__name__"] = function.__module__
             signature = inspect.signature(function)
+            copy = FunctionType(function.__code__, scope)
+            vars(copy).update(vars(function))
             self._helpers[key] = self.callable(
-                FunctionType(function.__code__, scope),
+                copy,
                 [resolve(each.annotation, options) for each in signature.parameters.values()],
                 resolve(signature.return_annotation, options),
             )

@@ -42,6 +42,11 @@ def tail(array: Any, offset: int) -> Any:
     _outside_kernel()
 
 
+def prefetch(array: Any, index: int) -> None:
+    """Ask a CPU to fetch `array[index]` into its cache. The index need not be valid."""
+    _outside_kernel()
+
+
 def add(array: Any, index: int, value: int) -> None:
     """Add to a 32- or 64-bit integer that other lanes of this team, and no other, may add to."""
     _outside_kernel()

@@ -143,6 +143,7 @@ def _walk_in_step(
                 step = _step(node, model.extras, team.tail(values, row * queries.n_features))
                 leaves[walker & (_PAIRS - 1)] = walker >> _PAIR_BITS
                 walkers[n_left] = walker + (step << _PAIR_BITS)
+                team.prefetch(model.nodes, (walker >> _PAIR_BITS) + step)
                 n_left += int64(not is_leaf(node.link))
             n_walking = n_left
         for tree in range(n_trees):

@@ -31,6 +31,11 @@ MISSING = 0
 #: One value is kept free above the ranks, for sending missing values right.
 MAX_RANK = 65534
 
+#: A column of many ranks has knots: the value of every `2 ** knot_shift`-th rank, then the highest,
+#: then NaN up to `N_KNOTS`. A copy of the first of each `KNOT_GROUP` follows.
+KNOT_GROUP = 16
+N_KNOTS = KNOT_GROUP**2 + 1
+
 _SEARCH_CHUNK = 256
 _UNSHARED = 1 << 32
 
@@ -46,6 +51,9 @@ Values = Annotated[Any, Pointer(VALUE)]
 class Column(NamedTuple):
     #: Where the column's values start in `Table.values`.
     first_value: Int64
+    #: Where its knots start there. It has none if `knot_shift` is 0.
+    first_knot: Int64
+    knot_shift: Int32
     #: Ranks per distinct value, times 2**32.
     density: Int64
     n_ranks: Int32
@@ -132,6 +140,7 @@ def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
     ordered = team.tail(block.values, int64(task) * block.n_rows)
     column = encoded.columns[task]
     values = team.tail(encoded.values, column.first_value)
+    knots = team.tail(encoded.values, column.first_knot)
     n_seen = int64(0)
     for start in range(0, block.n_rows, team.size()):
         i = start + team.lane()
@@ -142,12 +151,20 @@ def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
             index = (place * column.density) >> 32
             if place == 0 or index != ((place - 1) * column.density) >> 32:
                 values[index << column.paired] = ordered[i]
+                if column.knot_shift > 0 and index & ((int64(1) << column.knot_shift) - 1) == 0:
+                    knots[index >> column.knot_shift] = ordered[i]
                 if column.paired == 1 and place > 0:
                     values[2 * index - 1] = ordered[i - 1]
-        if column.paired == 1 and team.covers(i, block.n_rows) and ordered[i] == ordered[i]:
+        if column.knot_shift > 0 and team.covers(i, block.n_rows) and ordered[i] == ordered[i]:
             if i == block.n_rows - 1 or ordered[i + 1] != ordered[i + 1]:
-                values[2 * column.n_ranks - 1] = ordered[i]
+                knots[((column.n_ranks - 1) >> column.knot_shift) + 1] = ordered[i]
+                if column.paired == 1:
+                    values[2 * column.n_ranks - 1] = ordered[i]
         n_seen += n_new
+    team.sync()
+    if column.knot_shift > 0:
+        for group in range(team.lane(), KNOT_GROUP, team.size()):
+            knots[N_KNOTS + group] = knots[group * KNOT_GROUP]
 
 
 def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
@@ -212,6 +229,7 @@ def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) ->
     n_values = 0
     for columns, values in parts:
         columns["first_value"] += n_values
+        columns["first_knot"] += n_values
         n_values += len(values)
     by_row = ranks.nbytes >= _BY_ROW_FROM_BYTES and 1 < n_features <= _BY_ROW_MAX_FEATURES
     return Table(
@@ -262,10 +280,13 @@ def _encode_block(
     columns["paired"] = n_distinct > MAX_RANK
     columns["density"] = (MAX_RANK * _UNSHARED) // np.maximum(n_distinct, MAX_RANK)
     columns["n_ranks"] = ((n_distinct - 1) * columns["density"] >> 32) + 1
-    sizes = columns["n_ranks"].astype(np.int64) << columns["paired"]
+    columns["knot_shift"] = np.frexp(np.maximum(columns["n_ranks"] - 1, 0) // KNOT_GROUP**2)[1]
+    n_knots = (N_KNOTS + KNOT_GROUP) * (columns["knot_shift"] > 0)
+    sizes = (columns["n_ranks"].astype(np.int64) << columns["paired"]) + n_knots
     columns["first_value"] = np.cumsum(sizes) - sizes
+    columns["first_knot"] = np.cumsum(sizes) - n_knots
 
-    values = xp.empty(int(sizes.sum()), np.float64)
+    values = xp.full(int(sizes.sum()), np.nan)
     encoded = Encoded(device.records_to_device(columns), values, ranks)
     device.launch(_tabulate_values, n_columns, ordered, encoded, value=value)
     device.launch(_assign_ranks, n_columns * n_parts, block, encoded, value=value)

@@ -170,30 +170,55 @@ def _move_extras(nodes: Any, shift: int) -> None:
         nodes[:, 0] += shift * in_extras(nodes[:, 1])
 
 
+class TreesBuilder:
+    """Joins trees as they arrive, so that a large forest is never held twice."""
+
+    _ARRAYS = ("nodes", "impurity", "weight", "n_rows", "extras")
+
+    def __init__(self, n_trees: int) -> None:
+        self._n_expected = n_trees
+        self._arrays: dict[str, np.ndarray] = {}
+        self._starts, self._extra_starts = [0], [0]
+        self._n_outputs, self._has_subsets = 0, False
+
+    def append(self, part: Trees) -> None:
+        n_nodes, n_extras = self._starts[-1], self._extra_starts[-1]
+        self._starts += (part.starts[1:] + n_nodes).tolist()
+        self._extra_starts += (part.extra_starts[1:] + n_extras).tolist()
+        for name in self._ARRAYS:
+            self._extend(name, n_extras if name == "extras" else n_nodes, getattr(part, name))
+        if len(part.extras):
+            _move_extras(self._arrays["nodes"][n_nodes : self._starts[-1]], n_extras)
+        self._n_outputs = part.n_outputs
+        self._has_subsets |= part.has_subsets
+
+    def _extend(self, name: str, n_used: int, more: np.ndarray) -> None:
+        array, n_needed = self._arrays.get(name), n_used + len(more)
+        if array is None or len(array) < n_needed:
+            # Room that is never written costs no memory.
+            n_rows = int(1.25 * n_needed * self._n_expected / (len(self._starts) - 1)) + 1
+            self._arrays[name] = np.empty((n_rows, *more.shape[1:]), more.dtype)
+            if array is not None:
+                self._arrays[name][:n_used] = array[:n_used]
+        self._arrays[name][n_used:n_needed] = more
+
+    def finish(self) -> Trees:
+        for name, array in self._arrays.items():
+            n_used = (self._extra_starts if name == "extras" else self._starts)[-1]
+            array.resize((n_used, *array.shape[1:]), refcheck=False)
+        return Trees(
+            **self._arrays,
+            starts=np.array(self._starts),
+            extra_starts=np.array(self._extra_starts),
+            n_outputs=self._n_outputs,
+            has_subsets=self._has_subsets,
+        )
+
+
 def concatenate(parts: Sequence[Trees]) -> Trees:
     if len(parts) == 1:
         return parts[0]
-
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(part, name) for part in parts])
-
-    def joined_starts(name: str) -> np.ndarray:
-        return run_starts(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
-
-    nodes, n_nodes, n_extras = joined("nodes"), 0, 0
+    builder = TreesBuilder(sum(map(len, parts)))
     for part in parts:
-        if len(part.extras):
-            _move_extras(nodes[n_nodes : n_nodes + len(part.nodes)], n_extras)
-        n_nodes += len(part.nodes)
-        n_extras += len(part.extras)
-    return Trees(
-        nodes,
-        joined("impurity"),
-        joined("weight"),
-        joined("n_rows"),
-        joined_starts("starts"),
-        joined("extras"),
-        joined_starts("extra_starts"),
-        parts[0].n_outputs,
-        any(part.has_subsets for part in parts),
-    )
+        builder.append(part)
+    return builder.finish()

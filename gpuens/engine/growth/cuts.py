@@ -22,6 +22,7 @@ from ...backend.dialect import (
     int32,
     int64,
     uint16,
+    vectorised,
 )
 from .criterion import mean_of, split_score, term
 from .records import AMOUNT, BY_CLASS, LOGARITHMIC, Amount, Amounts, Rows, Rules, Stats
@@ -101,6 +102,18 @@ def _cut_at(candidates: Candidates, c: Int32) -> Int32:
     return _cell_cut(candidates.origin, candidates.shift, c)
 
 
+@vectorised(16)
+def _clear(sums: Amounts, width: Int32) -> None:
+    for c in range(team.lane(), width, team.size()):
+        sums[c] = 0
+
+
+@vectorised(16)
+def _add_to_listed(candidates: Candidates, key: Int32, amount: Amount, sums: Amounts) -> None:
+    for c in range(team.lane(), candidates.width, team.size()):
+        sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
+
+
 def _sum_left(
     candidates: Candidates,
     keys: UInt16s,
@@ -114,13 +127,9 @@ def _sum_left(
         if team.lane() == 0:
             sums[0] = total
     elif candidates.method == _LISTED:
-        for c in range(team.lane(), candidates.width, team.size()):
-            sums[c] = 0
-        for i in range(first, last):
-            key = int32(keys[i])
-            amount = amounts[i]
-            for c in range(team.lane(), candidates.width, team.size()):
-                sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
+        _clear(sums, candidates.width)
+        for i in range(int64(first), int64(last)):
+            _add_to_listed(candidates, keys[i], amounts[i], sums)
     else:
         for c in range(team.lane(), candidates.width + _LANE_BLOCK, team.size()):
             sums[c] = 0

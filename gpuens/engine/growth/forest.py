@@ -1,5 +1,6 @@
 """Grows any number of trees, in waves that fit the device's memory."""
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ...backend import Device
 from ..pruning import keep_best_first, prune_by_cost
-from ..trees import Trees, concatenate, is_leaf
+from ..trees import Trees, TreesBuilder, is_leaf
 from .grower import Grower
 from .task import Limits, Task
 
@@ -24,7 +25,15 @@ def grow_forest(
     if device.n_workers > 1:
         wave_size = min(wave_size, len(seeds) // (_WAVES_PER_WORKER * device.n_workers))
     waves = np.array_split(seeds, -(-len(seeds) // max(wave_size, 1)))
-    grown: dict[int, Trees] = {}
+    builder, early, n_joined, joining = TreesBuilder(len(seeds)), {}, 0, threading.Lock()
+
+    def join(index: int, wave: Trees) -> None:
+        nonlocal n_joined
+        with joining:
+            early[index] = wave
+            while len(waves) > 1 and n_joined in early:
+                builder.append(early.pop(n_joined))
+                n_joined += 1
 
     def grow_waves(worker: Device, queue: Iterator[int]) -> None:
         grow: Callable[..., Trees]
@@ -32,13 +41,12 @@ def grow_forest(
         if task.limits.max_leaves is not None:
             grow = _BestFirst(grow, task.limits, task.limits.max_leaves)
         for index in queue:
-            grown[index] = prune_by_cost(grow(waves[index]), task.limits.ccp_alpha)
+            join(index, prune_by_cost(grow(waves[index]), task.limits.ccp_alpha))
             if report is not None:
                 report(len(waves[index]))
 
     device.share(range(len(waves)), grow_waves)
-    del grower
-    return concatenate([grown[index] for index in range(len(waves))])
+    return builder.finish() if len(waves) > 1 else early[0]
 
 
 class _BestFirst:

@@ -164,7 +164,9 @@ class Grower:
             subtrees = self._grow_large_nodes(device, job, roots, limit)
         batch = self._batch(device, subtrees)
         device.launch(kernels.GROW_SUBTREES, len(subtrees), job, batch, **self.options)
-        return harvest(device, work, roots, self.task.n_outputs, self.options["categorical"])
+        return harvest(
+            device, self.table, work, roots, self.task.n_outputs, self.options["categorical"]
+        )
 
     def _subtree_rows(self, device: Device) -> int:
         limit = device.tuning.subtree_rows

@@ -6,8 +6,10 @@ import numpy as np
 
 from ...backend import Device, Kernel, team
 from ...backend.dialect import SOLO, Float64s, Int32, Int32s, Int64s, int32, int64
+from ..ranks import Table
 from ..trees import Node, Nodes, Trees, distance_of, feature_of, is_leaf, run_starts, split_link
 from .records import Regions, Workspace
+from .thresholds import threshold_in
 
 
 class Wave(NamedTuple):
@@ -40,7 +42,7 @@ def count_nodes(task: Int32, work: Workspace, wave: Wave) -> None:
         wave.sizes[2 * task + 1] = n_marks - n_nodes
 
 
-def collect_nodes(task: Int32, work: Workspace, wave: Wave, crop: Crop) -> None:
+def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: Crop) -> None:
     root = wave.roots[task]
     marks = team.tail(work.marks, root.slot)
     slots = team.tail(work.slots, root.slot)
@@ -60,6 +62,7 @@ def collect_nodes(task: Int32, work: Workspace, wave: Wave, crop: Crop) -> None:
 
     first_node = crop.starts[2 * task]
     next_word = crop.starts[2 * task + 1]
+    n_gaps = int32(0)
     for start in range(0, n_nodes, team.size()):
         number = start + team.lane()
         slot = used[min(number, n_nodes - 1)]
@@ -80,6 +83,19 @@ def collect_nodes(task: Int32, work: Workspace, wave: Wave, crop: Crop) -> None:
             crop.weight[first_node + number] = grown.weight
             crop.n_rows[first_node + number] = grown.n_rows
         next_word += n_more_words
+        has_gap = team.covers(number, n_nodes) & (n_words == 0) & (not is_leaf(slots[slot].link))
+        earlier, n_more = team.running_count(has_gap)
+        team.sync()
+        if has_gap or SOLO:
+            used[n_gaps + earlier] = number  # only entries that have been read are reused
+        n_gaps += n_more
+    team.sync()
+
+    for index in range(team.lane(), n_gaps, team.size()):
+        at = first_node + used[index]
+        node = crop.nodes[at]
+        threshold = threshold_in(table, feature_of(node.link), node.value)
+        crop.nodes[at] = Node(team.to_bits(threshold), node.link)
 
 
 _count_nodes = Kernel(count_nodes, lanes=512)
@@ -87,7 +103,7 @@ _collect_nodes = Kernel(collect_nodes, lanes=512)
 
 
 def harvest(
-    device: Device, work: Workspace, roots: Any, n_outputs: int, has_subsets: bool
+    device: Device, table: Table, work: Workspace, roots: Any, n_outputs: int, has_subsets: bool
 ) -> Trees:
     xp, n_trees = device.xp, len(roots)
     wave = Wave(roots, xp.empty((n_trees, 2), np.int64))
@@ -103,7 +119,7 @@ def harvest(
         xp.empty(n_nodes, np.int32),
         xp.empty(int(extra_starts[-1]), np.int64),
     )
-    device.launch(_collect_nodes, n_trees, work, wave, crop, amount=work.weights.dtype.type)
+    device.launch(_collect_nodes, n_trees, table, work, wave, crop, amount=work.weights.dtype.type)
     nodes, impurity, weight, n_rows, extras = map(device.to_host, crop[2:])
     return Trees(
         nodes, impurity, weight, n_rows, starts, extras, extra_starts, n_outputs, has_subsets

@@ -16,9 +16,9 @@ from ...backend.dialect import (
     uint16,
     uint64,
 )
-from ..arithmetic import INFINITY_BITS, clip
+from ..arithmetic import clip
 from ..keyed_random import derive
-from ..ranks import Table, highest_value, lowest_value
+from ..ranks import Table
 from ..trees import IN_EXTRAS, MISSING_LEFT, SUBSET_WORDS, split_link
 from .criterion import as_impurity, mean_of
 from .cuts import cut_of, gain_of, refine, sum_up_to
@@ -36,8 +36,9 @@ from .records import (
     Workspace,
     row_of,
 )
-from .splits import LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
+from .splits import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
 from .statistics import amounts_of
+from .thresholds import MIDWAY, pack_gap
 
 #: Gains lose their last bits, which must not drop one that equals `min_gain`.
 _GAIN_SLACK = float64(1 + 1e-9)
@@ -66,16 +67,19 @@ def items_at(work: Workspace, first: Int64, depth: Int32) -> Int64s:
 def _survey(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
     weight = AMOUNT(0)
     n_left = int32(0)
-    below = uint16(0)
-    above = uint16(0xFFFF)
+    to_below = uint16(0xFFFF)
+    to_above = uint16(0xFFFF)
     for i in range(team.lane(), rows.n, team.size()):
         key = keys[i]
         goes_left = key <= uint16(cut)
         weight = AMOUNT(weight + (rows.weights[i] & -AMOUNT(goes_left)))
         n_left = int32(n_left + int32(goes_left))
-        below = max(below, key if goes_left else uint16(0))
-        above = min(above, uint16(0xFFFF) if goes_left else key)
-    return Sides(team.sum(weight), team.sum(n_left), team.max(int32(below)), team.min(int32(above)))
+        # Keys on the other side wrap around, and so are the farthest.
+        to_below = min(to_below, uint16(cut - key))
+        to_above = min(to_above, uint16(key - cut - 1))
+    below = cut - team.min(int32(to_below))
+    above = cut + 1 + team.min(int32(to_above))
+    return Sides(team.sum(weight), team.sum(n_left), below, above)
 
 
 def _deal(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, dealt: Int64s) -> None:
@@ -91,16 +95,11 @@ def _deal(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, dealt: Int64s) -
         n_sent_left += n_more
 
 
-def _threshold(table: Table, split: Split, sides: Sides) -> Float64:
-    if sides.above > split.span.top:  # only missing values go right
-        return team.from_bits(INFINITY_BITS)
-    column = table.columns[split.feature]
-    low = highest_value(table.values, column, sides.below)
-    high = lowest_value(table.values, column, sides.above)
-    threshold = low * float64(0.5) + high * float64(0.5)
+def _gap(region: Region, split: Split, sides: Sides) -> Int64:
+    share = int64(MIDWAY)
     if RANDOM_CUTS:
-        threshold = split.threshold
-    return threshold if low <= threshold and threshold < high else low
+        share = int64(derive(region.path, GAP_BRANCH) >> uint64(33))
+    return pack_gap(sides.below, sides.above if sides.above <= split.span.top else int32(0), share)
 
 
 def _write_subset(
@@ -193,7 +192,7 @@ def settle(
                 table, rows, split.feature, keys, cut, missing_left, subset
             )
     else:
-        value = team.to_bits(_threshold(table, split, sides))
+        value = _gap(region, split, sides)
     flags = (MISSING_LEFT if missing_left else 0) | (IN_EXTRAS if n_words > 0 else 0)
     link = split_link(2 * int64(sides.n_left), split.feature, flags)
     write_node(work, rules, region, stats, value, link, n_words, gain)

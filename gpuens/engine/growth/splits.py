@@ -5,30 +5,27 @@ from typing import NamedTuple
 from ...backend import team
 from ...backend.dialect import (
     Bool,
-    Float64,
     Int32,
     Int64,
     UInt16s,
     UInt64,
-    float64,
     int32,
     int64,
     uint64,
 )
-from ..keyed_random import derive, fraction, integer_below
-from ..ranks import Table, highest_value, lowest_value
+from ..keyed_random import derive, integer_below
+from ..ranks import Table
 from .cuts import NO_CUT, Search, best_cut, gain_rank, merit_of_cut
 from .keys import NONE_MISSING, Span, load_keys
+from .random_cuts import random_cut
 from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
 
 #: What `derive` makes of a node's path: its children's paths, and its own random numbers.
-LEFT_BRANCH, RIGHT_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = 0, 1, 2, 3
+LEFT_BRANCH, RIGHT_BRANCH, GAP_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = range(5)
 
 
 class Split(NamedTuple):
     merit: Int64
-    #: Only for random cuts; others go midway between their neighbours.
-    threshold: Float64
     span: Span
     feature: Int32
     #: Which draw found it. `n_features` if every feature tried was constant.
@@ -38,7 +35,7 @@ class Split(NamedTuple):
 
 
 def no_split(table: Table) -> Split:
-    return Split(NO_CUT, 0, Span(0, 0, 0, NONE_MISSING, 0), 0, table.n_features, 0)
+    return Split(NO_CUT, Span(0, 0, 0, NONE_MISSING, 0), 0, table.n_features, 0)
 
 
 def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
@@ -61,24 +58,6 @@ def is_categorical(table: Table, feature: Int32) -> Bool:
     if CATEGORICAL:
         return table.columns[feature].categorical
     return False
-
-
-def _random_cut(table: Table, feature: Int32, span: Span, noise: UInt64) -> tuple[Int32, Float64]:
-    """A threshold that is uniform between the node's extreme values, and the rank it falls at."""
-    if is_categorical(table, feature):
-        return int32(span.low + integer_below(noise, span.high - span.low)), float64(0)
-    column = table.columns[feature]
-    share = fraction(noise)
-    lowest = lowest_value(table.values, column, span.low)
-    threshold = lowest * (1 - share) + highest_value(table.values, column, span.top) * share
-    cut = span.low
-    n_open = span.top - span.low
-    while n_open > 1:
-        half = n_open >> 1
-        reached = lowest_value(table.values, column, cut + half) <= threshold
-        cut += int32(team.select(reached, half, 0))
-        n_open -= half
-    return int32(cut), threshold
 
 
 def search_for(
@@ -114,15 +93,16 @@ def find_split(
         span = load_keys(table, rows, stats, feature, arrangement, noise, keys)
         if span.low < span.high:
             search = search_for(rules, region, rows, stats, feature, keys)
-            threshold = float64(0)
             if RANDOM_CUTS:
-                cut, threshold = _random_cut(table, feature, span, noise)
+                cut = random_cut(table.values, table.columns[feature], span, rows.n, noise)
                 merit = merit_of_cut(search, cut)
             else:
                 merit = best_cut(search, span.low, span.high)
             if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):
-                best = Split(merit, threshold, span, feature, draw, spare)
+                best = Split(merit, span, feature, draw, spare)
                 spare ^= 1
+            if rows.n == 2 and merit >= 0:  # no other split can differ
+                break
         arrangement += 1
         if arrangement >= span.n_arrangements:
             arrangement = 0
