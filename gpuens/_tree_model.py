@@ -155,7 +155,10 @@ class TreeModel:
             check_is_fitted(self, "_trees")
         X = read_features(self, X, check_names)
         work = X.shape[0] * len(self._trees)
-        device = get_device(self.device, self.n_jobs, work, strict=False)
+        n_jobs = (
+            self.n_jobs if work > prediction.MIN_WALKS_PER_TASK else 1
+        )  # counting cores is slow
+        device = get_device(self.device, n_jobs, work, strict=False)
         return device.run(function, self._trees, X.tocsr() if sparse.issparse(X) else X)
 
     def _mean_output(self, X: Any, check_names: bool = True) -> np.ndarray:

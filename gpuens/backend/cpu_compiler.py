@@ -5,10 +5,10 @@ are inlined in a kernel, which takes a fraction of the time that nested `njit` f
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
-from unittest import mock
 
 import numba
 import numpy as np
@@ -147,9 +147,12 @@ def _compile(variant: Variant) -> Callable[[int, int, int], None]:
     entry = FunctionType(_run_tasks.__code__, scope)
     # Numba's disk cache looks at the name, the bytecode and this file's date, not at the helpers.
     entry.__qualname__ = f"{variant.kernel.name}_{variant.fingerprint}"
-    signature = types.none(types.int64, types.int64, types.int64)
-    with mock.patch.object(numba.config, "SLP_VECTORIZE", 1):
-        return numba.njit(signature, nogil=True, cache=True, no_cfunc_wrapper=True)(entry)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True)(entry)
+    with suppress(RuntimeError):  # no folder is writable
+        dispatcher.enable_caching()
+    dispatcher.compile(types.none(types.int64, types.int64, types.int64))
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 def compile_variant(variant: Variant) -> Callable[[int, int, int], None]:

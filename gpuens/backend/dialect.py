@@ -72,8 +72,11 @@ float64: Callable[[Any], Any] = np.float64
 SOLO: bool = option("solo")
 
 
-def vectorised(width: int) -> Callable[[Function], Function]:
-    """Make a CPU run this helper's loops `width` iterations at a time. Results do not change."""
+def vectorized(width: int) -> Callable[[Function], Function]:
+    """Make a CPU run this helper's loops `width` iterations at a time. Results do not change.
+
+    CuPy warns of any decorator that lacks "vectorize" in its name.
+    """
 
     def mark(function: Function) -> Function:
         vars(function)["vector_width"] = width

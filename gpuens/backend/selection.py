@@ -6,7 +6,7 @@ import warnings
 from functools import cache
 from typing import Any
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from .cpu import Cpu
@@ -21,7 +21,7 @@ _NAME = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
 def _cpu(n_jobs: int | None = None) -> Cpu:
     if n_jobs is None:
         return Cpu(_openmp_effective_n_threads(only_physical_cores=False))
-    return Cpu(effective_n_jobs(n_jobs))
+    return Cpu(int(n_jobs) if n_jobs > 0 else max(cpu_count() + 1 + int(n_jobs), 1))
 
 
 @cache

@@ -41,7 +41,7 @@ HAS_SUBSETS: bool = option("has_subsets")
 _PAIR_BITS = 12
 _PAIRS = 1 << _PAIR_BITS
 #: Rows times trees below which a second thread costs more than it brings.
-_MIN_WALKS_PER_TASK = 4096
+MIN_WALKS_PER_TASK = 4096
 
 
 class Model(NamedTuple):
@@ -173,7 +173,7 @@ def _model_on(device: Device, trees: Trees) -> Model:
 
 def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers: Answers) -> None:
     most = device.tuning.predicted_rows_per_task
-    fewest = _MIN_WALKS_PER_TASK // model.n_trees + 1
+    fewest = MIN_WALKS_PER_TASK // model.n_trees + 1
     n_tasks = -(-queries.n_rows // (most * device.n_workers)) * device.n_workers
     queries = queries._replace(rows_per_task=min(max(-(-queries.n_rows // n_tasks), fewest), most))
     device.launch(

@@ -44,7 +44,8 @@ def read_training_features(estimator: Any, X: Any, weights: np.ndarray | None) -
 def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     """X as the fitted estimator knows it: a real array, or a CSR or CSC matrix."""
     table = _as_table(X, keep_text=bool(estimator._codes))
-    if check_names:
+    is_bare = table is X and not hasattr(estimator, "feature_names_in_")
+    if check_names and not (is_bare and table.shape[1] == estimator.n_features_in_):
         named = X if _is_frame(table) else table
         validate_data(estimator, named, reset=False, skip_check_array=True)
     elif table.shape[1] != estimator.n_features_in_:

@@ -22,7 +22,7 @@ from ...backend.dialect import (
     int32,
     int64,
     uint16,
-    vectorised,
+    vectorized,
 )
 from .criterion import mean_of, split_score, term
 from .records import AMOUNT, BY_CLASS, LOGARITHMIC, Amount, Amounts, Rows, Rules, Stats
@@ -102,13 +102,13 @@ def _cut_at(candidates: Candidates, c: Int32) -> Int32:
     return _cell_cut(candidates.origin, candidates.shift, c)
 
 
-@vectorised(16)
+@vectorized(16)
 def _clear(sums: Amounts, width: Int32) -> None:
     for c in range(team.lane(), width, team.size()):
         sums[c] = 0
 
 
-@vectorised(16)
+@vectorized(16)
 def _add_to_listed(candidates: Candidates, key: Int32, amount: Amount, sums: Amounts) -> None:
     for c in range(team.lane(), candidates.width, team.size()):
         sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
@@ -128,8 +128,8 @@ def _sum_left(
             sums[0] = total
     elif candidates.method == _LISTED:
         _clear(sums, candidates.width)
-        for i in range(int64(first), int64(last)):
-            _add_to_listed(candidates, keys[i], amounts[i], sums)
+        for row in range(int64(first), int64(last)):
+            _add_to_listed(candidates, keys[row], amounts[row], sums)
     else:
         for c in range(team.lane(), candidates.width + _LANE_BLOCK, team.size()):
             sums[c] = 0

@@ -8,12 +8,14 @@ import numpy as np
 
 from ...backend import Device
 from ..pruning import keep_best_first, prune_by_cost
-from ..trees import Trees, TreesBuilder, is_leaf
+from ..trees import Trees, TreesBuilder, concatenate
 from .grower import Grower
 from .task import Limits, Task
 
 #: Several waves per worker even out their loads.
 _WAVES_PER_WORKER = 8
+#: A smaller wave would spend much of its time in Python, where threads take turns.
+_MIN_WAVE_ITEMS = 50_000
 
 
 def grow_forest(
@@ -23,7 +25,9 @@ def grow_forest(
     grower = Grower(device, task)
     wave_size = min(len(seeds), device.batch_bytes() // grower.bytes_per_tree(device))
     if device.n_workers > 1:
-        wave_size = min(wave_size, len(seeds) // (_WAVES_PER_WORKER * device.n_workers))
+        share = -(-len(seeds) // device.n_workers)
+        worthwhile = min(_MIN_WAVE_ITEMS // grower.items_per_tree, share)
+        wave_size = min(wave_size, max(share // _WAVES_PER_WORKER, worthwhile))
     waves = np.array_split(seeds, -(-len(seeds) // max(wave_size, 1)))
     builder, early, n_joined, joining = TreesBuilder(len(seeds)), {}, 0, threading.Lock()
 
@@ -55,30 +59,31 @@ class _BestFirst:
     A split depends only on its node, so a best-first tree is a pruned full tree. To avoid growing
     the full one, splits below a floor of gain are left out. That is exact whenever enough leaves
     still come out, since best-first growth would have made all of them before any split below.
+
+    The floor decides how a pruned leaf's sums are rounded. So that no tree depends on its wave,
+    the floor comes from a shallow pilot tree with a fixed seed.
     """
 
     def __init__(self, grow: Callable[..., Trees], limits: Limits, max_leaves: int) -> None:
         self.grow, self.max_leaves = grow, max_leaves
         self.max_depth = min(limits.max_depth, max_leaves - 1)
-        self.lowest_floor = limits.min_impurity_decrease
-        self.floor: float | None = None
+        lowest = limits.min_impurity_decrease
+        shallow = min(self.max_depth, max_leaves.bit_length() + 1)
+        pilot = self._grow(np.zeros(1, np.int64), shallow, lowest)
+        self.floors = [lowest]
+        if pilot.n_leaves()[0] == max_leaves:
+            weakest = float(pilot.impurity[pilot.links >= 0].min())
+            self.floors[:0] = [floor for floor in (weakest / 2, weakest / 32) if floor > lowest]
 
-    def __call__(self, seeds: np.ndarray) -> Trees:
-        if self.floor is None:
-            shallow = min(self.max_depth, self.max_leaves.bit_length() + 1)
-            self.floor = self._weakest_gain(self._grow(seeds, shallow, self.lowest_floor))
-        floor = max(self.floor, self.lowest_floor)
-        trees = self._grow(seeds, self.max_depth, floor)
-        if floor > self.lowest_floor and trees.n_leaves().min() < self.max_leaves:
-            trees = self._grow(seeds, self.max_depth, self.lowest_floor)
-        self.floor = self._weakest_gain(trees) / 2
-        return trees
+    def __call__(self, seeds: np.ndarray, attempt: int = 0) -> Trees:
+        trees = self._grow(seeds, self.max_depth, self.floors[attempt])
+        short = np.flatnonzero(trees.n_leaves() < self.max_leaves)
+        if len(short) == 0 or attempt == len(self.floors) - 1:
+            return trees
+        regrown = self(seeds[short], attempt + 1)
+        better = {index: regrown.tree(place) for place, index in enumerate(short.tolist())}
+        return concatenate([better.get(index) or trees.tree(index) for index in range(len(trees))])
 
     def _grow(self, seeds: np.ndarray, max_depth: int, floor: float) -> Trees:
         trees = self.grow(seeds, max_depth=max_depth, min_gain=floor)
         return keep_best_first(trees, self.max_leaves)
-
-    def _weakest_gain(self, trees: Trees) -> float:
-        if trees.n_leaves().min() < self.max_leaves:
-            return 0.0
-        return float(trees.impurity[~np.asarray(is_leaf(trees.links))].min())

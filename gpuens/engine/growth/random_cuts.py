@@ -10,14 +10,14 @@ from ...backend.dialect import (
     float64,
     int32,
     int64,
-    vectorised,
+    vectorized,
 )
 from ..keyed_random import fraction, integer_below
 from ..ranks import KNOT_GROUP, N_KNOTS, Column
 from .keys import Span
 
 #: Smaller nodes take the values to be linear between the column's knots, which stay in cache.
-_EXACT_FROM = 256
+_EXACT_FROM = 4096
 
 
 def _between(low: Float64, high: Float64, share: Float64) -> Float64:
@@ -34,7 +34,7 @@ def _step_holding(point: Float64, values: Float64s, stride_bits: Int32, n_steps:
     return step
 
 
-@vectorised(KNOT_GROUP)
+@vectorized(KNOT_GROUP)
 def _last_up_to(point: Float64, knots: Float64s) -> Int64:
     """Like `_step_holding` for one group of knots, which a CPU compares all at once."""
     count = int32(0)

@@ -59,7 +59,9 @@ def _find_runs(targets: Targets, rows: Rows) -> Int32:
     n_runs = int32(0)
     first = int32(0)
     while first < rows.n:
-        label = targets.labels[row_of(rows.items[first])]
+        row = row_of(rows.items[first])
+        is_binary = targets.n_outputs == 2  # which spares a cache miss
+        label = int32(row >= targets.class_ends[0]) if is_binary else targets.labels[row]
         end = targets.class_ends[label]
         inside = first
         n_open = rows.n - first

@@ -1,0 +1,35 @@
+"""Every kernel of the package, in variants that between them take every value of every option."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+
+import gpuens
+from gpuens.backend import Kernel
+
+_CHOICES = {
+    "by_class": [True, False, False, True],
+    "logarithmic": [False, True, False, True],
+    "random_cuts": [False, False, True, True],
+    "categorical": [False, True, True, False],
+    "amount": [np.int32, np.int64, np.int64, np.int64],
+    "value": [np.float32, np.float64],
+    "has_subsets": [False, True],
+}
+
+
+def all_kernels():
+    found = {}
+    for module in pkgutil.walk_packages(gpuens.__path__, "gpuens."):
+        if ".engine." in module.name:
+            members = vars(importlib.import_module(module.name)).values()
+            found |= {each.name: each for each in members if isinstance(each, Kernel)}
+    return found
+
+
+def variants(kernel, solo):
+    choices = {name: _CHOICES[name] for name in kernel.option_names if name != "solo"}
+    for index in range(max(map(len, choices.values()), default=1)):
+        options = {name: values[index % len(values)] for name, values in choices.items()}
+        yield kernel.variant({**options, "solo": solo})

@@ -1,0 +1,96 @@
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpuens import RandomForestClassifier
+from gpuens.backend import get_device, selection, threads
+
+from ..helpers import make_data
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setattr(selection, "_gpu", lambda index: "there is no driver")
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "CPU", ""])
+def test_unknown_names_are_refused(name):
+    with pytest.raises(ValueError, match="device must be"):
+        RandomForestClassifier(device=name).fit([[0], [1]], [0, 1])
+
+
+def test_without_a_gpu_fit_raises_and_predict_warns(no_gpu):
+    model = RandomForestClassifier(3)
+    X, y = make_data(model)
+    expected = model.fit(X, y).predict(X)
+    model.set_params(device="cuda")
+    with pytest.raises(RuntimeError, match="there is no driver"):
+        model.fit(X, y)
+    with pytest.warns(UserWarning, match="Using the CPU"):
+        assert np.array_equal(model.predict(X), expected)
+    assert get_device("auto", work=1e9).name == "cpu"
+
+
+def test_auto_takes_a_gpu_only_for_large_work(gpu):
+    assert get_device("auto", work=1e9).name == gpu
+    assert get_device("auto", work=100).name == "cpu"
+    with pytest.raises(RuntimeError, match="there is no GPU 99"):
+        get_device("cuda:99")
+
+
+def test_a_pickle_serves_where_cupy_cannot_be_imported(gpu, tmp_path):
+    model = RandomForestClassifier(2, device=gpu)
+    X, y = make_data(model, n_rows=60)
+    size = len(pickle.dumps(model.fit(X, y)))
+    expected = model.predict_proba(X)
+    assert len(pickle.dumps(model)) == size
+    (tmp_path / "model").write_bytes(pickle.dumps((model, X, expected)))
+    script = (
+        "import pickle, sys; sys.modules['cupy'] = None\n"
+        "model, X, expected = pickle.load(open(sys.argv[1], 'rb'))\n"
+        "assert (model.predict_proba(X) == expected).all()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert b"CuPy cannot be imported" in done.stderr
+
+
+def fit_and_predict(seed):
+    model = RandomForestClassifier(8, random_state=seed, n_jobs=2, device="cpu")
+    X, y = make_data(model, n_rows=2000)
+    return model.fit(X, y).predict_proba(X)
+
+
+def test_threads_give_the_serial_result():
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fit_and_predict, range(8)))
+    assert np.array_equal(together, list(map(fit_and_predict, range(8))))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_can_fit():
+    expected = fit_and_predict(0)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        pool = multiprocessing.get_context("fork").Pool(1)
+    with pool:
+        assert np.array_equal(pool.apply_async(fit_and_predict, [0]).get(60), expected)
+
+
+def test_a_failure_on_one_thread_stops_all():
+    done = []
+
+    def work(queue):
+        for item in queue:
+            if item == 5:
+                raise KeyError(item)
+            done.append(item)
+
+    with pytest.raises(KeyError):
+        threads.share(range(10**9), work, 3)
+    assert len(done) < 10**8

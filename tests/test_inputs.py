@@ -1,0 +1,135 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+
+from .helpers import assert_same_trees, make_data
+
+
+def read_only(X):
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
+def misaligned(X):
+    return np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+
+
+FORMS = {
+    "float32": np.float32,
+    "float16": np.float16,
+    "int8": np.int8,
+    "int64": np.int64,
+    "object": lambda X: X.astype(object),
+    "big-endian": lambda X: X.astype(">f8"),
+    "fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed": lambda X: X[::-1].copy()[::-1],
+    "read-only": read_only,
+    "misaligned": misaligned,
+    "list": np.ndarray.tolist,
+    "csr": sparse.csr_array,
+    "csc": sparse.csc_matrix,
+    "coo": sparse.coo_array,
+    "pandas": pd.DataFrame,
+    "nullable": lambda X: pd.DataFrame(X).astype("Int64"),
+    "polars": lambda X: pl.DataFrame(X, orient="row"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_equal_values_give_the_same_model(device, form):
+    X, y = make_data(n_rows=60)
+    X = np.round(3 * X)
+    expected, ours = (
+        RandomForestRegressor(2, max_depth=3, random_state=0, device=device).fit(each, y)
+        for each in (X, FORMS[form](X))
+    )
+    assert_same_trees(ours, expected)
+    assert np.array_equal(ours.predict(FORMS[form](X)), expected.predict(X))
+
+
+@pytest.mark.parametrize("dtype", ["category", "string", object])
+def test_categories_match_by_value(device, dtype):
+    regions = ["east", "north", "west", None] * 10 + ["east"]
+    y = [each in ("north", None) for each in regions]
+    frame = pd.DataFrame({"region": pd.Series(regions, dtype=dtype)})
+    model = DecisionTreeClassifier(device=device).fit(frame, y)
+    assert model.get_n_leaves() == 2
+    assert model.tree_.left_categories(0) in (["north"], ["east", "west"])
+    later = ["west", "north", None, "south"]
+    for query in (pd.DataFrame({"region": pd.Categorical(later)}), pl.DataFrame({"region": later})):
+        assert model.predict(query).tolist() == [False, True, True, True]
+
+
+def test_past_255_categories_the_rarest_share_a_code():
+    codes = np.r_[np.repeat(np.arange(200), 5), np.arange(200, 3000)]
+    y = (codes % 2 == 0) & (codes < 200)
+    model = DecisionTreeClassifier(categorical_features=[0]).fit(codes[:, None], y)
+    assert model.score(codes[:, None], y) == 1
+    assert model.get_n_leaves() == 2
+
+
+def test_swapped_columns_are_refused():
+    X, y = make_data()
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    with pytest.raises(ValueError, match="feature names should match"):
+        RandomForestRegressor(1).fit(frame, y).predict(frame[list("bacde")])
+
+
+X4, Y4 = np.arange(8.0).reshape(4, 2), np.array([0, 1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "data", "message"),
+    [
+        ({"n_estimators": 0}, (X4, Y4), "n_estimators"),
+        ({"n_jobs": 0}, (X4, Y4), "n_jobs"),
+        ({"criterion": "absolute_error"}, (X4, Y4), "criterion"),
+        ({"criterion": "poisson"}, (X4, -Y4), "negative"),
+        ({"monotonic_cst": [1]}, (X4, Y4), "monotonic_cst"),
+        ({"monotonic_cst": [1, 0], "categorical_features": [0]}, (X4, Y4), "Categorical"),
+        ({"categorical_features": [2]}, (X4, Y4), "categorical_features"),
+        ({"max_samples": 2**40}, (X4, Y4), "max_samples"),
+        ({"bootstrap": False, "oob_score": True}, (X4, Y4), "bootstrap"),
+        ({}, (X4[:0], Y4[:0]), "0 sample"),
+        ({}, (X4[:, :0], Y4), "0 feature"),
+        ({}, (X4[:, 0], Y4), "2D array"),
+        ({}, (X4, Y4[:3]), "inconsistent"),
+        ({}, (X4, [0, 1, np.nan, 1]), "y contains NaN"),
+        ({}, (X4, Y4 * 1e300), "overflow"),
+        ({}, (X4, Y4, [1, 1, -1, 1]), "Negative"),
+        ({}, (X4, Y4, [0, 0, 0, 0]), "zero"),
+        ({}, (X4, Y4, [1, 1]), "sample_weight"),
+        ({}, (X4 + 1j, Y4), "Complex"),
+        ({}, ([["a", "b"]] * 4, Y4), "string"),
+        ({}, (sparse.csr_array(([1.0], [9], [0, 1, 1, 1, 1]), (4, 2)), Y4), "indices"),
+    ],
+)
+def test_errors_name_their_cause(parameters, data, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        RandomForestRegressor(**{"n_estimators": 2, **parameters}).fit(*data)
+
+
+def test_continuous_labels_are_refused():
+    with pytest.raises(ValueError, match="continuous"):
+        RandomForestClassifier().fit(X4, Y4 + 0.5)
+
+
+def test_a_wrong_width_is_refused_even_unchecked():
+    model = DecisionTreeClassifier().fit(X4, Y4)
+    for check_input in (True, False):
+        with pytest.raises(ValueError, match="X has 1 features"):
+            model.predict(X4[:, :1], check_input=check_input)
+
+
+@pytest.mark.parametrize("X", [np.zeros((1, 1)), np.ones((4, 2)), np.full((4, 2), np.nan)])
+def test_with_nothing_to_split_on_the_mean_is_predicted(device, X):
+    y = np.arange(len(X))
+    model = RandomForestRegressor(2, bootstrap=False, device=device).fit(X, y)
+    assert (model.predict(X) == y.mean()).all()
+    assert not model.feature_importances_.any()

@@ -1,0 +1,101 @@
+"""One seed gives one model, whatever the device and however the work is cut up."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from gpuens import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from gpuens.backend import get_device
+from gpuens.engine import ranks
+
+from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
+
+MODELS = [
+    DecisionTreeClassifier(),
+    DecisionTreeRegressor(criterion="poisson", min_samples_leaf=3),
+    RandomForestClassifier(3, criterion="entropy"),
+    RandomForestClassifier(3, min_weight_fraction_leaf=0.01, max_leaf_nodes=20),
+    RandomForestRegressor(2, max_features=4, ccp_alpha=0.001),
+    ExtraTreesClassifier(2),
+    ExtraTreesRegressor(2, max_features=2),
+]
+
+
+def fit_on(device, model, *data, **parameters):
+    return clone(model).set_params(device=device, random_state=1, **parameters).fit(*data)
+
+
+@pytest.mark.parametrize("rough", [False, True], ids=["clean", "rough"])
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_a_gpu_gives_the_cpus_model(gpu, model, rough):
+    # Sized to pass the limit above which a node takes several teams.
+    X, y = make_data(model, n_rows=4 * subtree_rows(gpu), n_features=7)
+    data, parameters = (X, y), {}
+    if rough:
+        data, parameters = (roughen(X), y, random_weights(len(y))), {"categorical_features": [0]}
+    ours, expected = (fit_on(each, model, *data, **parameters) for each in (gpu, "cpu"))
+    assert_same_trees(ours, expected)
+    assert np.array_equal(outputs(ours, data[0]), outputs(expected, data[0]))
+
+
+def subtree_rows(name):
+    return get_device(name).tuning.subtree_rows
+
+
+@pytest.mark.parametrize(
+    "tuning",
+    [{"subtree_rows": 10**6}, {"subtree_rows": 32, "teams_per_node": 8}, {"batch_bytes": 20_000}],
+    ids=str,
+)
+def test_tuning_cannot_change_the_model(emulate, monkeypatch, tuning):
+    model = RandomForestClassifier(3, max_features=4)
+    X, y = make_data(model, n_rows=300, n_features=12)
+    X[:, 3:10] = X[:, 3:10] > 1.5  # often constant in a node, so that extra draws are needed
+    expected = fit_on("cpu", model, X, y)
+    monkeypatch.setattr(ranks, "_BY_ROW_FROM_BYTES", 0)
+    with emulate(**tuning):
+        ours = fit_on("cuda", model, X, y)
+        assert np.array_equal(ours.predict_proba(X), expected.predict_proba(X))
+    assert_same_trees(ours, expected)
+
+
+@pytest.mark.parametrize("model", [DecisionTreeRegressor(), RandomForestClassifier(9)], ids=str)
+def test_threads_cannot_change_the_model(model):
+    X, y = make_data(model, n_rows=70_000, n_features=16)
+    first, *others = (
+        fit_on("cpu", model, X, y, random_weights(len(y)), n_jobs=n) for n in (1, 2, 20)
+    )
+    for other in others:
+        assert_same_trees(first, other)
+
+
+def test_launches_and_waits_grow_with_depth_alone(emulate):
+    X, y = make_data(RandomForestClassifier(), n_rows=400)
+
+    def costs_of(n_trees, depth):
+        with emulate(subtree_rows=32) as costs:
+            fit_on("cuda", RandomForestClassifier(n_trees, max_depth=depth), X, y)
+            return costs["launches"] + costs["array_operations"], costs["waits"]
+
+    shallow, deep = costs_of(2, 1), costs_of(2, 3)
+    assert costs_of(12, 3) <= (deep[0] + 1, deep[1])
+    assert np.subtract(deep, shallow).tolist() <= [2 * 3 + 1, 2]
+    assert deep[1] <= 12
+
+
+def test_a_model_crosses_to_the_device_once(emulate):
+    model = RandomForestClassifier(20)
+    X, y = make_data(model)
+    model.fit(X, y).set_params(device="cuda")
+    with emulate() as costs:
+        model.predict(X)
+        costs.clear()
+        model.predict(X)
+        assert (costs["launches"], costs["waits"], costs["bytes_to_device"]) == (1, 1, X.nbytes)
