@@ -52,6 +52,8 @@ _OOB_ATTRIBUTES = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 class _Forest(TreeModel, MetaEstimatorMixin):
     # Averaging hides the width of a cell in small nodes, where narrowing it would cost most.
     _refine_from = 4096
+    # Ordered by weak means, many categories win splits that they do not deserve, in every tree.
+    _doubts_categories = True
     _member_class: Any
     _splitter: str
     _codes: dict
@@ -140,7 +142,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
 
     def _drop_oob_attributes(self) -> None:
         for name in _OOB_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _score_out_of_bag(self, device: Device, task: Task) -> None:
         X = task.X.tocsr() if sparse.issparse(task.X) else task.X

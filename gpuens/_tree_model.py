@@ -102,6 +102,7 @@ def _limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
         ccp_alpha=float(model.ccp_alpha),
         directions=_directions(model, categorical),
         refine_from=model._refine_from,
+        doubts_categories=model._doubts_categories,
     )
 
 
@@ -110,6 +111,7 @@ class TreeModel:
 
     _trees: Trees
     _refine_from: int
+    _doubts_categories = False
     criterion: str
     device: str
     n_jobs: int | None
@@ -137,7 +139,7 @@ class TreeModel:
         categorical = self.is_categorical_
         if categorical is None:
             categorical = np.zeros(self.n_features_in_, bool)
-        n_live = len(y) if weights is None else np.count_nonzero(weights)
+        n_live = len(y) if weights is None else int(np.count_nonzero(weights))
         return Task(
             X=X.tocsc() if sparse.issparse(X) else X,
             categorical=categorical,

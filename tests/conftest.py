@@ -27,6 +27,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("gpu", gpus or [no_gpu], indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"device", "gpu"} & set(item.fixturenames):
+            item.add_marker("on_device")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("slow"):
         pytest.skip("slow: run with --slow")

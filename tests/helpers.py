@@ -3,16 +3,7 @@
 import dataclasses
 
 import numpy as np
-from hypothesis import HealthCheck, settings
 from sklearn.base import is_classifier
-
-quick = settings(
-    max_examples=40,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 
 
 def make_data(estimator=None, n_rows=240, n_features=5, n_classes=3, seed=0):

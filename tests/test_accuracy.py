@@ -34,3 +34,18 @@ def test_a_rare_flag_is_found():
     X = np.random.default_rng(0).random((200_000, 2))
     X[:, 1] = np.arange(len(X)) % 8000 == 0
     assert gpuens.RandomForestClassifier(5, random_state=0).fit(X, X[:, 1]).score(X, X[:, 1]) == 1
+
+
+@pytest.mark.parametrize(("strength", "lead"), [(0, -0.004), (1, 0.03)])
+def test_many_categories_help_when_they_matter_and_else_do_no_harm(strength, lead):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(20_000, 8)), rng.integers(100, size=20_000)])
+    effects = strength * rng.normal(size=100)[X[:, 8].astype(int)]
+    y = effects + X[:, 0] + X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=len(X)) > 0
+    as_categories, as_numbers = (
+        gpuens.RandomForestClassifier(categorical_features=chosen, random_state=0)
+        .fit(X[::2], y[::2])
+        .score(X[1::2], y[1::2])
+        for chosen in ([8], None)
+    )
+    assert as_categories > as_numbers + lead

@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse
 
 from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
 
 from .helpers import assert_same_trees, make_data
+
+pl = pytest.importorskip("polars")
 
 
 def read_only(X):

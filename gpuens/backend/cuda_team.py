@@ -1,6 +1,7 @@
 """The team primitives for a block of whole warps, in the kernel dialect itself."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from . import team
@@ -71,7 +72,7 @@ def _reduction(name: str, combine: Callable[[Any, Any], Any]) -> Callable[[Any],
             team.sync()
         return value
 
-    return type(reduce)(reduce.__code__, {**globals(), "_combine": combine}, name)
+    return FunctionType(reduce.__code__, {**globals(), "_combine": combine}, name)
 
 
 def _combine(first: Any, second: Any) -> Any:

@@ -167,7 +167,7 @@ def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees
     values[~splits], links[~splits] = 0, leaf_link(0, 0)
     values[single] = bits[single[node]]
     links[single] = leaf_link(entries.indices[single[node]].astype(np.int64), 0)
-    links[listed] = leaf_link(sizes[listed], IN_EXTRAS)  # type: ignore[arg-type]
+    links[listed] = leaf_link(sizes[listed], IN_EXTRAS)
     values[subsets | listed] = offsets[:-1][subsets | listed]
     starts = numbers[trees.starts]
     return Trees(

@@ -132,7 +132,7 @@ class Trees:
     def leaf_values(self) -> sparse.csr_array:
         """Shape (n_nodes, n_outputs); the rows of splits are empty."""
         links, values = self.links, self.nodes[:, 0]
-        listed = is_leaf(links) & in_extras(links)
+        listed: Any = is_leaf(links) & in_extras(links)
         sizes = np.where(listed, output_or_size_of(links), is_leaf(links))
         node, position = enumerate_runs(sizes)
         outputs, bits = np.array(output_or_size_of(links[node])), values[node]

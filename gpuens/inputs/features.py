@@ -108,7 +108,7 @@ def _frame_numbers(column: Any) -> np.ndarray:
     """Dates and durations count in seconds, whatever unit they are stored in."""
     if column.dtype == nw.Datetime and column.dtype.time_zone is not None:
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    values = column.to_numpy()
+    values: Any = column.to_numpy()
     if values.dtype.kind == "O":
         values = np.where(column.is_null().to_numpy(), None, values)
         if column.dtype == nw.Date:

@@ -108,10 +108,23 @@ class ndarray:
         return float(self.get())
 
 
-for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]:
     for _special in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
         setattr(ndarray, _special, operation(_name, getattr(np.ndarray, _special)))
-for _name in "lt le gt ge eq ne neg abs invert".split():
+for _name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]:
     setattr(ndarray, f"__{_name}__", operation(_name, getattr(np.ndarray, f"__{_name}__")))
 
 

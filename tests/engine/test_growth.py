@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 from gpuens import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreesRegressor
 
 from .. import reference
-from ..helpers import quick
+from ..properties import for_all, st
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson"]
 
@@ -39,8 +37,8 @@ def check_every_node(model, X, y, weights, categorical=()):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-@settings(quick, max_examples=15)
-@given(
+@for_all(
+    15,
     seed=st.integers(0, 10**6),
     n_rows=st.integers(1, 130),
     n_values=st.sampled_from([2, 10, 40, 1000]),

@@ -91,6 +91,7 @@ class Grower:
             min_rows_split=limits.min_rows_split,
             min_rows_leaf=limits.min_rows_leaf,
             refine_from=limits.refine_from,
+            doubts_categories=limits.doubts_categories,
             min_weight_leaf=limits.min_weight_fraction_leaf * total_weight,
             min_gain=limits.min_impurity_decrease,
             impurity_scale=per_bit / (total_weight * task.n_targets),

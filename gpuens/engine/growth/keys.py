@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...backend import team
 from ...backend.dialect import (
+    Bool,
     Int32,
     Int64,
     Int64s,
@@ -22,13 +23,16 @@ from ...backend.dialect import (
 from ..keyed_random import derive, integer_below
 from ..ranks import MISSING, Table
 from ..trees import MAX_CATEGORIES
-from .records import BY_CLASS, CATEGORICAL, RANDOM_CUTS, Rows, Stats, row_of
+from .records import BY_CLASS, CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
 from .statistics import amounts_of
 
 NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
 
 #: With more than two classes, or several targets, no one order of the categories is best.
 _MAX_CATEGORY_ORDERS = 3
+_FEW_CATEGORIES = 8
+#: A share of the variance, beyond what chance gives: twice as much, as a bootstrap repeats rows.
+_MIN_EXPLAINED, _CHANCE = float64(0.02), float64(2)
 _CODES = MAX_CATEGORIES + 1
 
 
@@ -66,8 +70,30 @@ def _arrange_missing(keys: UInt16s, n: Int32, high: Int32, arrangement: Int32) -
     )
 
 
+def _explains_enough(
+    weights: Int64s, sums: Int64s, high: Int32, n_present: Int32, n_rows: Int32, weight: Int64
+) -> Bool:
+    """Whether the categories explain clearly more of a class's variance than chance would."""
+    squares = float64(0)
+    total = float64(0)
+    for code in range(high + 1):
+        amount = float64(sums[code])
+        squares += amount * amount / float64(max(weights[code], int64(1)))
+        total += amount
+    level = total * total / float64(weight)
+    share = _MIN_EXPLAINED + _CHANCE * float64(n_present - 1) / float64(n_rows)
+    return squares - level > share * (total - level)
+
+
 def _arrange_categories(
-    rows: Rows, stats: Stats, keys: UInt16s, high: Int32, arrangement: Int32, noise: UInt64
+    rules: Rules,
+    rows: Rows,
+    stats: Stats,
+    keys: UInt16s,
+    low: Int32,
+    high: Int32,
+    arrangement: Int32,
+    noise: UInt64,
 ) -> Span:
     """Order the categories by their mean in one channel, or at random for extra trees."""
     weights = team.scratch(int64, _CODES)
@@ -105,6 +131,13 @@ def _arrange_categories(
         n_present += n_new
     team.sync()
 
+    if BY_CLASS:
+        if not RANDOM_CUTS:
+            if rules.doubts_categories and n_present > _FEW_CATEGORIES:
+                if not _explains_enough(weights, sums, high, n_present, rows.n, stats.weight):
+                    team.sync()
+                    return Span(low, high, high, NONE_MISSING, 1)
+
     places = sums
     for i in range(team.lane(), n_present, team.size()):
         places[present[i] & (_CODES - 1)] = _count_up_to(present, n_present, present[i])
@@ -123,6 +156,7 @@ def _count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
 
 def load_keys(
     table: Table,
+    rules: Rules,
     rows: Rows,
     stats: Stats,
     feature: Int32,
@@ -146,7 +180,7 @@ def load_keys(
         if CATEGORICAL:
             is_categorical = table.columns[feature].categorical
             if is_categorical:
-                span = _arrange_categories(rows, stats, keys, high, arrangement, noise)
+                span = _arrange_categories(rules, rows, stats, keys, low, high, arrangement, noise)
         if low == MISSING and not is_categorical:
             span = _arrange_missing(keys, rows.n, high, arrangement)
     team.sync()

@@ -61,6 +61,8 @@ class Rules(NamedTuple):
     min_rows_leaf: Int32
     #: Nodes of at least this many rows narrow the winning cut down to a single rank.
     refine_from: Int32
+    #: Many categories that say little about the classes are left in the order of their codes.
+    doubts_categories: Bool
     min_weight_leaf: Float64
     min_gain: Float64
     #: From weight times impurity to the unit of `Trees.impurity`.

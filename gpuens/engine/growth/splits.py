@@ -90,7 +90,7 @@ def find_split(
         feature = _drawn_feature(rules, table.n_features, order_key, draw)
         noise = derive(region.path, uint64(_FIRST_FEATURE_BRANCH + draw))
         keys = team.tail(buffers, int64(spare) * rows.n)
-        span = load_keys(table, rows, stats, feature, arrangement, noise, keys)
+        span = load_keys(table, rules, rows, stats, feature, arrangement, noise, keys)
         if span.low < span.high:
             search = search_for(rules, region, rows, stats, feature, keys)
             if RANDOM_CUTS:

@@ -24,6 +24,7 @@ class Limits:
     directions: np.ndarray | None
     #: Nodes of at least this many rows narrow the winning cut down to a single rank.
     refine_from: int
+    doubts_categories: bool
 
 
 @dataclass(frozen=True)

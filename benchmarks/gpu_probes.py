@@ -1,0 +1,124 @@
+"""The stages of `gpu_check` that use the GPU themselves."""
+
+import argparse
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import joblib
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+import gpuens
+from gpuens.backend import Device, get_device
+
+from . import datasets, report
+from .measure import timed
+
+Workload = tuple[str, Any, np.ndarray, dict[str, Any]]
+
+
+def _models(n_trees: int) -> list[Any]:
+    """Between them, and on clean and rough data, they reach every kernel."""
+    return [
+        gpuens.RandomForestClassifier(n_trees),
+        gpuens.RandomForestRegressor(n_trees, max_features=0.3, max_depth=16),
+        gpuens.ExtraTreesClassifier(n_trees, criterion="entropy", max_depth=16),
+    ]
+
+
+def _workloads(n_rows: int, n_trees: int, rough: bool) -> Iterator[Workload]:
+    """Rough data has weights, missing values, a categorical column and three classes."""
+    classes = datasets.classes(n_rows, n_classes=2 + rough)
+    regression = datasets.regression(n_rows)
+    for model in _models(n_trees):
+        data, rng = classes if is_classifier(model) else regression, np.random.default_rng(0)
+        X, arguments = data.X, {"y": data.y}
+        if rough:
+            X = np.where(rng.random(X.shape) < 0.05, np.nan, X)
+            X[:, 0] = np.floor(8 * X[:, 0]) % 20
+            arguments["sample_weight"] = rng.lognormal(size=len(X))
+            model.set_params(categorical_features=[0])
+        name = f"{type(model).__name__}, {data.name}{', rough' * rough}"
+        yield name, model.set_params(random_state=0), X, arguments
+
+
+def _digest(model: Any, X: np.ndarray) -> str | None:
+    predict = getattr(model, "predict_proba", model.predict)
+    return joblib.hash((vars(model._trees), predict(X[:50_000])))
+
+
+def environment(n_rows: int, n_trees: int) -> bool:
+    for name, value in report.environment("cuda").items():
+        print(f"{name}: {value}")
+    return True
+
+
+def equality(n_rows: int, n_trees: int) -> bool:
+    """Whether the GPU gives the CPU's trees and predictions, bit for bit."""
+    verdicts = []
+    for rough, rows in ((False, n_rows), (True, max(n_rows // 5, min(n_rows, 5000)))):
+        for name, model, X, arguments in _workloads(rows, n_trees, rough):
+            try:
+                twins = (clone(model).set_params(device=each) for each in ("cuda", "cpu"))
+                on_gpu, on_cpu = (_digest(each.fit(X, **arguments), X) for each in twins)
+                verdicts.append("equal" if on_gpu == on_cpu else "DIFFERENT")
+            except Exception:
+                traceback.print_exc(limit=-3)
+                verdicts.append("FAILED")
+            print(f"{verdicts[-1]}: {name}")
+    return set(verdicts) == {"equal"}
+
+
+def _kernel_times(device: Device, call: Callable[[], Any]) -> None:
+    """Waits around each launch, so the times add up to more than a free run takes."""
+    seconds: dict[str, float] = {}
+    launches: Counter[str] = Counter()
+    run, marker = device._run, device.xp.zeros(1)
+
+    def timed_run(variant: Any, *arguments: Any) -> None:
+        device.to_host(marker)
+        name = variant.kernel.name
+        elapsed, _ = timed(lambda: (run(variant, *arguments), device.to_host(marker)))
+        seconds[name] = seconds.get(name, 0) + elapsed
+        launches[name] += 1
+
+    with mock.patch.object(device, "_run", timed_run):
+        whole, _ = timed(call)
+    for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
+        print(f"  {name:24}{1e3 * seconds[name]:10.2f} ms{launches[name]:7} launches")
+    print(f"  {'outside kernels':24}{1e3 * (whole - sum(seconds.values())):10.2f} ms")
+
+
+def kernels(n_rows: int, n_trees: int) -> bool:
+    """Prints the time per kernel of a warm fit and prediction."""
+    for name, model, X, arguments in _workloads(n_rows, n_trees, rough=False):
+
+        def call(model: Any = model, X: Any = X, arguments: Any = arguments) -> None:
+            model.set_params(device="cuda").fit(X, **arguments).predict(X)
+
+        call()
+        print(f"{name}, {n_trees} trees: {timed(call)[0]:.3f} s")
+        _kernel_times(get_device("cuda"), call)
+    return True
+
+
+def main(arguments: list[str] | None = None) -> int:
+    probes = {each.__name__: each for each in (environment, equality, kernels)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_probes", description=__doc__)
+    parser.add_argument("probe", choices=probes)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--trees", type=int, help="default: 100 for kernels, else 8")
+    parser.add_argument("--no-pool", action="store_true", help="lets a sanitizer see each array")
+    options = parser.parse_args(arguments)
+    if options.no_pool:
+        get_device("cuda").xp.cuda.set_allocator(None)
+    n_trees = options.trees or (100 if options.probe == "kernels" else 8)
+    return 0 if probes[options.probe](options.rows, n_trees) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""The logic of the benchmarks, on inputs too small to time."""
+
+import json
+import sys
+
+import pytest
+
+from benchmarks import __main__ as benchmarks
+from benchmarks import gpu_check, gpu_probes
+from benchmarks.gpu_check import Stage
+from gpuens.backend import cpu
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_benchmark_reports_both_scores(tmp_path):
+    stem = tmp_path / "out"
+    options = ["--rows=400", "--repeats=1", "--only=DecisionTree", "--memory", "--device=cpu"]
+    benchmarks.main([*options, f"--output={stem}"])
+    record = json.loads(stem.with_suffix(".json").read_text())
+    assert {"processor", "python", "scikit-learn"} <= set(record["environment"])
+    ((ours, theirs),) = record["results"].values()
+    assert (ours["contender"], theirs["contender"]) == ("gpuens", "scikit-learn")
+    assert ours["score"] == pytest.approx(theirs["score"], abs=0.15)
+    assert ours["peak_megabytes"] > 0
+    assert f"{ours['score']:.4f}" in stem.with_suffix(".md").read_text()
+
+
+def test_the_gpu_check_goes_on_after_a_failure(tmp_path):
+    def stage(name, code, share=1.0):
+        return Stage(name, [sys.executable, "-c", code], share)
+
+    planned = [
+        stage("crash", "import os; print('last words'); os.abort()"),
+        stage("hang", "import time; time.sleep(600)", share=0.02),
+        Stage("absent", ["nothing"], 1.0, "it is not installed"),
+        stage("sound", "print('all is well')"),
+    ]
+    assert not gpu_check.run_stages(planned, 50, tmp_path / "report.md")
+    report = (tmp_path / "report.md").read_text()
+    for row in ("crash | FAILED", "hang | OUT OF TIME", "absent | skipped", "sound | passed"):
+        assert row in report
+    assert "last words" in report and "all is well" in report
+
+
+def test_the_gpu_check_on_the_emulated_device(emulate, tmp_path):
+    options = ["--rows=150", f"--output={tmp_path}", "--only", "environment", "equality"]
+    assert gpu_check.main(options, [sys.executable, "-m", "tests.emulator"]) == 0
+    report = (tmp_path / "gpu_check.md").read_text()
+    assert "cuda:0 (emulated)" in report and "equal: RandomForestClassifier" in report
+
+
+def test_the_probes_time_kernels_and_notice_a_difference(emulate, monkeypatch, capsys):
+    with emulate():
+        assert gpu_probes.main(["kernels", "--rows=120", "--trees=2"]) == 0
+        assert "grow_subtrees" in capsys.readouterr().out
+        monkeypatch.setattr(gpu_probes, "_models", lambda n, all=gpu_probes._models: all(n)[:1])
+        monkeypatch.setattr(
+            cpu.Cpu, "to_host", lambda self, array: array * 2 if array.dtype == float else array
+        )
+        assert gpu_probes.main(["equality", "--rows=120", "--trees=1"]) == 1
+        assert "DIFFERENT" in capsys.readouterr().out
