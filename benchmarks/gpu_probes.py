@@ -48,7 +48,8 @@ def _workloads(n_rows: int, n_trees: int, rough: bool) -> Iterator[Workload]:
 
 def _digest(model: Any, X: np.ndarray) -> str | None:
     predict = getattr(model, "predict_proba", model.predict)
-    return joblib.hash((vars(model._trees), predict(X[:50_000])))
+    arrays = *vars(model._trees).values(), predict(X[:50_000])
+    return joblib.hash([np.asarray(each).tobytes() for each in arrays])
 
 
 def environment(n_rows: int, n_trees: int) -> bool:

@@ -1,0 +1,4 @@
+import os
+
+# Without it, scikit-learn skips its array API checks.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")

@@ -2,7 +2,7 @@
 
 import pytest
 from sklearn.base import BaseEstimator
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import gpuens
 
@@ -22,7 +22,18 @@ def expected_failures(estimator):
     return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 
+def applicable_checks():
+    for estimator in small_estimators():
+        failures = expected_failures(estimator)
+        for instance, check in estimator_checks_generator(estimator):
+            name = check.func.__name__
+            if name.endswith("_decision_function") and not hasattr(instance, "decision_function"):
+                continue
+            marks = [pytest.mark.xfail(reason=failures[name])] if name in failures else []
+            yield pytest.param(instance, check, marks=marks, id=f"{type(instance).__name__}-{name}")
+
+
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(list(small_estimators()), expected_failed_checks=expected_failures)
+@pytest.mark.parametrize(("estimator", "check"), list(applicable_checks()))
 def test_protocol(estimator, check):
     check(estimator)
