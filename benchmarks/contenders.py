@@ -5,6 +5,8 @@ import importlib.util
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -23,6 +25,12 @@ class Contender:
         estimator = getattr(importlib.import_module(self.module), self.estimator)
         return estimator(**{"random_state": 0, **self.parameters, **changes})
 
+    def fit(self, X: Any, y: Any, qid: Any = None, **changes: Any) -> Any:
+        queries = {} if qid is None else {"qid": qid}
+        if queries and self.module == "lightgbm":
+            queries = {"group": np.unique_counts(qid).counts}
+        return self.make(**changes).fit(X, y, **queries)
+
 
 def _forests(estimator: str, settings: dict[str, Any]) -> list[Contender]:
     all_cores = {**settings, "n_jobs": -1}
@@ -33,11 +41,39 @@ def _forests(estimator: str, settings: dict[str, Any]) -> list[Contender]:
     ]
 
 
+def _boosters(kind: str, settings: dict[str, Any], device: str) -> list[Contender]:
+    """Matched in rounds, rate, depth, bins, penalty and the smallest leaf."""
+    depth, leaf = settings["max_depth"], settings.get("min_samples_leaf", 1)
+    l2, subsample = settings["l2_regularization"], settings.get("subsample", 1.0)
+    shared = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": depth, "reg_lambda": l2}
+    shared |= {"min_child_weight": 0, "subsample": subsample}
+    light = {**shared, "num_leaves": 2**depth, "min_child_samples": leaf, "verbose": -1}
+    light |= {"min_child_weight": 1e-3, "subsample_freq": int(subsample < 1)}
+    peers = [
+        Contender("XGBoost", "xgboost", f"XGB{kind}", shared),
+        Contender("LightGBM", "lightgbm", f"LGBM{kind}", light),
+        Contender(
+            "LightGBM, quantised", "lightgbm", f"LGBM{kind}", {**light, "use_quantized_grad": True}
+        ),
+    ]
+    if kind != "Ranker":
+        peers.append(Contender("hessboost", "hessboost.sklearn", f"Hessboost{kind}", shared))
+    if device.startswith("cuda"):
+        peers.insert(
+            0, Contender("XGBoost, GPU", "xgboost", f"XGB{kind}", {**shared, "device": device})
+        )
+    return peers
+
+
 def contenders(family: str, kind: str, settings: dict[str, Any], device: str) -> list[Contender]:
     """gpuens first, then the peers that are installed."""
     estimator = family + kind
     if family == "DecisionTree":
         peers = [Contender("scikit-learn", "sklearn.tree", estimator, settings)]
+    elif family == "AdaBoost":
+        peers = [Contender("scikit-learn", "sklearn.ensemble", estimator, settings)]
+    elif family == "GradientBoosting":
+        peers = _boosters(kind, settings, device)
     else:
         peers = _forests(estimator, settings)[: 3 if family == "RandomForest" else 2]
     ours = Contender("gpuens", "gpuens", estimator, {**settings, "device": device})

@@ -10,6 +10,9 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 
+from gpuens.engine.boosting.ranking import dcg
+from gpuens.engine.trees import run_starts
+
 #: The other tables are classified.
 _REGRESSION_TABLES = {"ames", "california_housing", "car_claims"}
 
@@ -17,14 +20,23 @@ _REGRESSION_TABLES = {"ames", "california_housing", "car_claims"}
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    kind: str  # "Classifier" or "Regressor", as estimators' names end
+    kind: str  # "Classifier", "Regressor" or "Ranker", as estimators' names end
     X: Any
     X_test: Any
     y: np.ndarray
     y_test: np.ndarray
+    qid: Any = None
+    qid_test: Any = None
+
+    def training(self, rows: Any = slice(None)) -> list[Any]:
+        return [each[rows] for each in (self.X, self.y, self.qid) if each is not None]
 
     def score(self, predicted: np.ndarray) -> float:
-        """Accuracy or R2 on the held-out rows."""
+        """Accuracy, R2 or NDCG@10 on the held-out rows."""
+        if self.kind == "Ranker":
+            gains, starts = 2.0**self.y_test - 1, run_starts(np.unique_counts(self.qid_test).counts)
+            reached, ideal = (dcg(gains, each, starts, 10) for each in (predicted, gains))
+            return float(np.divide(reached, ideal, out=np.ones(len(ideal)), where=ideal > 0).mean())
         metric = accuracy_score if self.kind == "Classifier" else r2_score
         return float(metric(self.y_test, predicted))
 
@@ -68,6 +80,18 @@ def classes(n_rows: int, n_features: int = 28, n_classes: int = 2, seed: int = 0
 def regression(n_rows: int, n_features: int = 28, seed: int = 0) -> Dataset:
     X, y = make_friedman1(n_rows * 5 // 4, n_features, noise=1.0, random_state=seed)
     return split(f"{_shape(n_rows, n_features)}, regression", "Regressor", X.astype(np.float32), y)
+
+
+def queries(n_rows: int, n_features: int = 28, seed: int = 0) -> Dataset:
+    """Queries of very unequal sizes, in order, with five grades of which the high ones are rare."""
+    rng = np.random.default_rng(seed)
+    X, merit = make_friedman1(2 * n_rows, n_features, noise=2.0, random_state=seed)
+    sizes = np.ceil(rng.lognormal(3.3, 1.0, 2 * n_rows)).astype(int)
+    qid = np.searchsorted(np.cumsum(sizes), np.arange(2 * n_rows), side="right")
+    merit += 2 * rng.normal(size=len(sizes))[qid]
+    y = np.digitize(merit, np.quantile(merit, [0.5, 0.8, 0.93, 0.98]))
+    halves = (half for each in (X.astype(np.float32), y, qid) for half in np.split(each, 2))
+    return Dataset(f"{_shape(n_rows, n_features)}, queries", "Ranker", *halves)
 
 
 def tables(folder: Path | None) -> list[Dataset]:

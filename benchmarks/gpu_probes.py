@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 import gpuens
-from gpuens.backend import Device, get_device
+from gpuens.backend import Device, Launch, get_device
 
 from . import datasets, report
 from .measure import timed
@@ -80,10 +80,10 @@ def _kernel_times(device: Device, call: Callable[[], Any]) -> None:
     launches: Counter[str] = Counter()
     run, marker = device._run, device.xp.zeros(1)
 
-    def timed_run(variant: Any, *arguments: Any) -> None:
+    def timed_run(launch: Launch) -> None:
         device.to_host(marker)
-        name = variant.kernel.name
-        elapsed, _ = timed(lambda: (run(variant, *arguments), device.to_host(marker)))
+        name = launch.variant.kernel.name
+        elapsed, _ = timed(lambda: (run(launch), device.to_host(marker)))
         seconds[name] = seconds.get(name, 0) + elapsed
         launches[name] += 1
 

@@ -43,7 +43,7 @@ def _warm_up(case: Case, contender: Contender) -> None:
     _, of_each_class = np.unique(data.y, return_index=True)
     sample = np.union1d(np.arange(min(len(data.y), 200)), of_each_class[:200])
     rows = slice(None) if contender.is_ours else sample
-    contender.make().fit(data.X[rows], data.y[rows]).predict(data.X_test[:10])
+    contender.fit(*data.training(rows)).predict(data.X_test[:10])
 
 
 def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Result]:
@@ -55,7 +55,7 @@ def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Resul
         for contender, result in zip(contenders, results, strict=True):
             if repeat and repeat * result.fit_seconds > _ENOUGH_SECONDS:
                 continue
-            seconds, model = timed(contender.make().fit, data.X, data.y)
+            seconds, model = timed(contender.fit, *data.training())
             result.fit_seconds = min(result.fit_seconds, seconds)
             for _ in range(2):
                 seconds, predicted = timed(model.predict, data.X_test)
@@ -68,7 +68,7 @@ def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Resul
 
 
 def _fit_and_read_peak(contender: Contender, path: Path) -> float:
-    contender.make().fit(*joblib.load(path))
+    contender.fit(*joblib.load(path))
     # Unlike getrusage's, this peak does not start from the parent's.
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
@@ -78,5 +78,5 @@ def peak_megabytes(case: Case, contender: Contender) -> float:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
         path = Path(folder, "data")
-        joblib.dump((case.data.X, case.data.y), path)
+        joblib.dump(case.data.training(), path)
         return process.submit(_fit_and_read_peak, contender, path).result()

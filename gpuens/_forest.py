@@ -16,7 +16,8 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import all_or_nothing, draw_seeds
-from ._members import Members
+from ._members import Members, describe_member
+from ._progress import progress
 from ._tree_model import (
     CLASSIFIER_CRITERIA,
     GROWTH_CONSTRAINTS,
@@ -98,7 +99,8 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
         device = get_device(self.device, self.n_jobs, work=len(task.y) * self.n_estimators)
         if len(seeds):
-            grown = device.run(grow_forest, task, seeds, self._reporter(device, len(seeds)))
+            with progress(self, len(seeds), "tree") as advance:
+                grown = device.run(grow_forest, task, seeds, advance)
             self._trees = concatenate([*kept, grown])
             self._seeds = np.concatenate([self._seeds, seeds]) if kept else seeds
             self._template = self._describe_members()
@@ -129,17 +131,6 @@ class _Forest(TreeModel, MetaEstimatorMixin):
     def _reweighing(self, task: Task) -> Callable[[np.ndarray], np.ndarray] | None:
         return None
 
-    def _reporter(self, device: Device, n_trees: int) -> Callable[[int], None] | None:
-        if not self.verbose:
-            return None
-        finished = []
-
-        def report(n_more: int) -> None:
-            finished.append(n_more)
-            print(f"Grew {sum(finished)} of {n_trees} trees on {device.describe()}\n", end="")
-
-        return report
-
     def _drop_oob_attributes(self) -> None:
         for name in _OOB_ATTRIBUTES:
             self.__dict__.pop(name, None)
@@ -168,15 +159,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         return self._to_prediction(y), self.oob_prediction_, r2_score
 
     def _describe_members(self) -> Any:
-        """A member that lacks only its seed and its tree."""
-        member = self.estimator_
-        shared = set(member.get_params()) - {"splitter", "class_weight", "random_state"}
-        described = {"n_features_in_", "n_outputs_", "is_categorical_", "_codes"}
-        # As in scikit-learn, members take bare arrays; but categories come in named frames.
-        if self._codes and hasattr(self, "feature_names_in_"):
-            described.add("feature_names_in_")
-        vars(member).update((name, getattr(self, name)) for name in shared | described)
-        return member
+        return describe_member(self.estimator_, self)
 
     @property
     def estimator_(self) -> Any:

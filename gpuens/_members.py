@@ -1,15 +1,46 @@
 """`estimators_`: an ensemble's flat trees as estimators, each made when it is first asked for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
 
 from .engine.trees import Trees
 
 #: Outside the estimator, so that looking at a member changes neither it nor its pickle.
-_made: WeakKeyDictionary[Trees, dict[int, Any]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[Trees, dict[Any, Any]] = WeakKeyDictionary()
+_OWN_PARAMETERS = {"splitter", "class_weight", "random_state"}
+
+
+def derived(trees: Trees, name: Any, make: Callable[[], Any]) -> Any:
+    """`make()`, remembered for as long as the trees live."""
+    made = _derived.setdefault(trees, {})
+    if name not in made:
+        made[name] = make()
+    return made[name]
+
+
+def describe_member(tree: Any, ensemble: Any, shares_parameters: bool = True) -> Any:
+    """Make `tree` a template: a member that lacks only its seed, its nodes and any classes."""
+    names = {"n_features_in_", "is_categorical_", "_codes"}
+    if shares_parameters:
+        names |= (tree.get_params().keys() & ensemble.get_params(False).keys()) - _OWN_PARAMETERS
+    # As in scikit-learn, members take bare arrays; but categories come in named frames.
+    if ensemble._codes and hasattr(ensemble, "feature_names_in_"):
+        names.add("feature_names_in_")
+    vars(tree).update((name, getattr(ensemble, name)) for name in names)
+    tree.n_outputs_ = getattr(ensemble, "n_outputs_", 1)
+    if getattr(tree, "criterion", None) == "deprecated":
+        tree.criterion = "squared_error"
+    return tree
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """From X of any kind that scikit-learn can index."""
+    return X if np.array_equal(rows, np.arange(_num_samples(X))) else _safe_indexing(X, rows)
 
 
 class Members(Sequence[Any]):
@@ -26,14 +57,13 @@ class Members(Sequence[Any]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[each] for each in chosen]
-        made = _made.setdefault(self._trees, {})
-        if chosen not in made:
-            member = object.__new__(type(self._template))
-            seed = int(self._seeds[chosen])
-            vars(member).update(vars(self._template), random_state=seed)
-            member._adopt(self._trees.tree(chosen), seed)
-            made[chosen] = member
-        return made[chosen]
+        return derived(self._trees, chosen, lambda: self._make(chosen))
+
+    def _make(self, index: int) -> Any:
+        member, seed = object.__new__(type(self._template)), int(self._seeds[index])
+        vars(member).update(vars(self._template), random_state=seed)
+        member._adopt(self._trees.tree(index), seed)
+        return member
 
     def __add__(self, other: Iterable[Any]) -> list[Any]:
         return [*self, *other]

@@ -11,11 +11,11 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ._fitting import DEVICE_CONSTRAINTS
-from .backend import get_device
+from .backend import Device, get_device
 from .engine import prediction
 from .engine.growth import MAX_ROWS, Limits, Task
 from .engine.trees import Trees, run_starts
-from .inputs.features import read_features, read_training_features
+from .inputs.features import categorical_columns, read_features, read_training_features
 from .inputs.targets import (
     apply_class_weight,
     check_target_range,
@@ -51,7 +51,7 @@ GROWTH_CONSTRAINTS: dict[str, list[Any]] = {
 }
 CLASSIFIER_CRITERIA = [StrOptions({"gini", "entropy", "log_loss"})]
 REGRESSOR_CRITERIA = [StrOptions({"squared_error", "friedman_mse", "poisson"})]
-_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
 def n_drawn_features(max_features: Any, n_features: int) -> int:
@@ -72,7 +72,7 @@ def _directions(model: Any, categorical: np.ndarray) -> np.ndarray | None:
     if model.monotonic_cst is None:
         return None
     directions = np.asarray(model.monotonic_cst)
-    if model.n_outputs_ > 1:
+    if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if directions.shape != categorical.shape:
         raise ValueError(
@@ -89,7 +89,7 @@ def _directions(model: Any, categorical: np.ndarray) -> np.ndarray | None:
     return directions.astype(np.int8) if directions.any() else None
 
 
-def _limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
+def growth_limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
     min_rows_leaf = _as_count(model.min_samples_leaf, n_rows)
     return Limits(
         n_drawn_features=n_drawn_features(model.max_features, len(categorical)),
@@ -101,9 +101,23 @@ def _limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
         max_leaves=model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS),
         ccp_alpha=float(model.ccp_alpha),
         directions=_directions(model, categorical),
-        refine_from=model._refine_from,
-        doubts_categories=model._doubts_categories,
     )
+
+
+def check_row_count(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, but the limit is {MAX_ROWS:,}.")
+
+
+def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device, Any]:
+    """The device on which to evaluate the model's `_trees`, and X as they read it."""
+    if not hasattr(model, "_trees"):
+        check_is_fitted(model, "_trees")
+    X = read_features(model, X, check_names)
+    work = X.shape[0] * len(model._trees)
+    n_jobs = model.n_jobs if work > prediction.MIN_WALKS_PER_TASK else 1  # counting cores is slow
+    device = get_device(model.device, n_jobs, work, strict=False)
+    return device, X.tocsr() if sparse.issparse(X) else X
 
 
 class TreeModel:
@@ -130,15 +144,12 @@ class TreeModel:
     ) -> Task:
         """Validate the data and describe it in attributes. A `refit` keeps X's description."""
         y = read_targets(self, y, numeric=not is_classifier(self))
-        if len(y) > MAX_ROWS:
-            raise ValueError(f"X has {len(y):,} rows, but the limit is {MAX_ROWS:,}.")
+        check_row_count(len(y))
         self.n_outputs_ = y.shape[1]
         y, n_outputs, weights = self._encode_targets(y, read_weights(sample_weight, y))
         X = read_features(self, X) if refit else read_training_features(self, X, weights)
         check_consistent_length(X, y)
-        categorical = self.is_categorical_
-        if categorical is None:
-            categorical = np.zeros(self.n_features_in_, bool)
+        categorical = categorical_columns(self)
         n_live = len(y) if weights is None else int(np.count_nonzero(weights))
         return Task(
             X=X.tocsc() if sparse.issparse(X) else X,
@@ -146,22 +157,17 @@ class TreeModel:
             y=y,
             n_outputs=n_outputs,
             n_targets=self.n_outputs_,
-            criterion=_SYNONYMS.get(self.criterion, self.criterion),
+            criterion=CRITERION_SYNONYMS.get(self.criterion, self.criterion),
             random_cuts=random_cuts,
-            limits=_limits(self, n_live, categorical),
+            limits=growth_limits(self, n_live, categorical),
+            refine_from=self._refine_from,
+            doubts_categories=self._doubts_categories,
             weights=weights,
         )
 
     def _evaluate(self, function: Any, X: Any, check_names: bool = True) -> np.ndarray:
-        if not hasattr(self, "_trees"):
-            check_is_fitted(self, "_trees")
-        X = read_features(self, X, check_names)
-        work = X.shape[0] * len(self._trees)
-        n_jobs = (
-            self.n_jobs if work > prediction.MIN_WALKS_PER_TASK else 1
-        )  # counting cores is slow
-        device = get_device(self.device, n_jobs, work, strict=False)
-        return device.run(function, self._trees, X.tocsr() if sparse.issparse(X) else X)
+        device, X = evaluation_of(self, X, check_names)
+        return device.run(function, self._trees, X)
 
     def _mean_output(self, X: Any, check_names: bool = True) -> np.ndarray:
         sums = self._evaluate(prediction.predict_sums, X, check_names)

@@ -40,7 +40,9 @@ def test_only_the_backend_imports_a_compiler():
 
 @pytest.mark.parametrize("name", gpuens.__all__)
 def test_each_public_name_has_an_example(name):
-    assert ">>>" in getattr(gpuens, name).__doc__
+    public = getattr(gpuens, name)
+    for each in [getattr(public, inner) for inner in getattr(public, "__all__", [])] or [public]:
+        assert ">>>" in each.__doc__
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,21 @@ import pytest
 from sklearn.base import clone
 
 from gpuens import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRanker,
+    GradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from gpuens.backend import get_device
 from gpuens.engine import ranks
+from gpuens.engine.boosting import chunks
 
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 
@@ -99,3 +105,70 @@ def test_a_model_crosses_to_the_device_once(emulate):
         costs.clear()
         model.predict(X)
         assert (costs["launches"], costs["waits"], costs["bytes_to_device"]) == (1, 1, X.nbytes)
+
+
+BOOSTERS = [
+    GradientBoostingClassifier(n_estimators=2, max_depth=4),
+    GradientBoostingClassifier(n_estimators=2, max_features=1, subsample=0.7, n_iter_no_change=5),
+    GradientBoostingRegressor(n_estimators=2, loss="huber", monotonic_cst=[0, 1, 0, 0, 0, 0, -1]),
+    GradientBoostingRegressor(n_estimators=2, loss="tweedie", max_leaf_nodes=5, min_samples_leaf=9),
+    GradientBoostingRegressor(
+        n_estimators=1, max_depth=None, min_samples_split=200, ccp_alpha=0.01
+    ),
+    GradientBoostingRanker(n_estimators=2, max_depth=2, ndcg_at=2),
+    AdaBoostClassifier(n_estimators=3),
+    AdaBoostClassifier(DecisionTreeClassifier(max_depth=3, criterion="entropy"), n_estimators=2),
+    AdaBoostRegressor(DecisionTreeRegressor(max_depth=2), n_estimators=3, loss="exponential"),
+]
+
+
+@pytest.mark.parametrize("rough", [False, True], ids=["clean", "rough"])
+@pytest.mark.parametrize("model", BOOSTERS, ids=str)
+def test_a_gpu_boosts_as_the_cpu_does(gpu, model, rough):
+    n_rows = 2 * get_device(gpu).tuning.block_rows - 50
+    X, y = make_data(model, n_rows=n_rows, n_features=7, n_classes=2 + rough)
+    arguments, parameters = {}, {}
+    if rough:
+        X, arguments = (
+            roughen(X),
+            {"sample_weight": random_weights(n_rows)[np.arange(n_rows) // 50]},
+        )
+        parameters = {name: [0] for name in model.get_params() if "categorical" in name}
+    if isinstance(model, GradientBoostingRanker):
+        arguments["qid"] = np.arange(n_rows) // 50
+    ours, expected = (
+        clone(model).set_params(device=each, random_state=1, **parameters).fit(X, y, **arguments)
+        for each in (gpu, "cpu")
+    )
+    assert_same_trees(ours, expected)
+    for name in ("train_score_", "validation_score_", "estimator_weights_"):
+        assert np.array_equal(getattr(ours, name, 0), getattr(expected, name, 0))
+
+
+@pytest.mark.parametrize("model", [BOOSTERS[0], BOOSTERS[2], BOOSTERS[6], BOOSTERS[8]], ids=str)
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_threads_cannot_change_a_boosted_model(model, n_classes):
+    X, y = make_data(model, n_rows=70_000, n_features=7, n_classes=n_classes)
+    first, *others = (fit_on("cpu", model, X, y, n_jobs=n) for n in (1, 2, 20))
+    for other in others:
+        assert_same_trees(first, other)
+
+
+@pytest.mark.parametrize("n_classes", [2, 6])
+@pytest.mark.parametrize("depth", [1, 4])
+@pytest.mark.parametrize("kind", [GradientBoostingClassifier, AdaBoostClassifier])
+def test_a_round_costs_four_launches_a_level_and_no_wait(
+    emulate, monkeypatch, kind, depth, n_classes
+):
+    monkeypatch.setattr(chunks, "_BATCH_SECONDS", np.inf)
+    model = kind(DecisionTreeClassifier()) if kind is AdaBoostClassifier else kind()
+    model.set_params(**{name: depth for name in model.get_params() if "max_depth" in name})
+    X, y = make_data(model, n_rows=150, n_features=2, n_classes=n_classes)
+
+    def costs_of(n_rounds):
+        with emulate() as costs:
+            assert len(fit_on("cuda", model, X, y, n_estimators=n_rounds)) == n_rounds
+            return np.array([costs["launches"] + costs["array_operations"], costs["waits"]])
+
+    launches, waits = costs_of(3) - costs_of(2)
+    assert launches <= 4 * depth + 10 and waits == 0

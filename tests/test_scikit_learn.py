@@ -1,5 +1,6 @@
 """scikit-learn's own checks of its estimator protocol."""
 
+import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import estimator_checks_generator
@@ -7,18 +8,30 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 import gpuens
 
 
+class Ranker(gpuens.GradientBoostingRanker):
+    """The checks know nothing of queries, so this puts all rows in one."""
+
+    def fit(self, X, y):
+        y = y if y is None else np.abs(np.asarray(y))
+        return super().fit(X, y, qid=np.zeros(0 if y is None else len(y)))
+
+    score = property()
+
+
 def small_estimators():
     for name in gpuens.__all__:
         kind = getattr(gpuens, name)
+        kind = Ranker if kind is gpuens.GradientBoostingRanker else kind
         if isinstance(kind, type) and issubclass(kind, BaseEstimator):
             yield kind(n_estimators=5) if "n_estimators" in kind().get_params() else kind()
 
 
 def expected_failures(estimator):
     """scikit-learn's classes fail these too."""
-    if not getattr(estimator, "bootstrap", False):
+    is_boosted = "learning_rate" in estimator.get_params()
+    if not (is_boosted or getattr(estimator, "bootstrap", False)):
         return {}
-    reason = "a weighted draw is not the draw from repeated rows"
+    reason = "weighted rows are not drawn, or rounded, as repeated rows are"
     return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 

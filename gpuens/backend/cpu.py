@@ -1,17 +1,24 @@
 """The CPU as a device: NumPy arrays, and teams of one lane spread over threads."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from . import threads
-from .device import Device, Item, Tuning
+from . import cpu_replay, threads
+from .device import Device, Item, Launch, Tuning
 from .kernel import Variant
 
 _SLICES_PER_THREAD = 32
 
-_compiled: dict[Variant, Callable[[int, int, int], None]] = {}
+
+@cache
+def _compiled(variant: Variant) -> Any:
+    from .cpu_compiler import compile_variant  # importing Numba takes a while
+
+    return compile_variant(variant)
 
 
 class Cpu(Device):
@@ -22,6 +29,7 @@ class Cpu(Device):
         subtree_rows=2**31,
         teams_per_node=8,
         rows_per_task=8192,
+        block_rows=65536,
         predicted_rows_per_task=4096,
         batch_bytes=8 << 20,
     )
@@ -50,12 +58,29 @@ class Cpu(Device):
     def _address(self, array: Any) -> int:
         return array.ctypes.data
 
-    def _run(self, variant: Variant, n_tasks: int, arguments: np.ndarray) -> None:
-        if variant not in _compiled:
-            from .cpu_compiler import compile_variant  # importing Numba takes a while
+    def replay(self, launches: Sequence[Launch], times: int = 1) -> None:
+        """Threads stay in compiled code between launches, so a launch costs about a microsecond."""
+        rows = [
+            (_compiled(each.variant).address, each.n_tasks, each.packed.ctypes.data)
+            for each in launches
+        ]
+        n_threads = min(self.n_workers, max(each.n_tasks for each in launches))
+        steps, state = np.array(rows, np.int64), cpu_replay.fresh_state(n_threads)
 
-            _compiled[variant] = compile_variant(variant)
-        run, address = _compiled[variant], arguments.ctypes.data
+        def work(numbers: Iterator[int]) -> None:
+            for thread in numbers:
+                job = cpu_replay.Replay(steps, state, len(rows), times, n_threads, thread)
+                take_part = self.prepare(cpu_replay.TAKE_PART, 1, job)
+                self._run(take_part)
+                while not cpu_replay.has_finished(job):
+                    time.sleep(0)  # the thread that all wait for may need this core
+                    self._run(take_part)
+
+        threads.share(range(n_threads), work, n_threads)
+
+    def _run(self, launch: Launch) -> None:
+        run, n_tasks = _compiled(launch.variant).run, launch.n_tasks
+        address = launch.packed.ctypes.data
         if self.n_workers == 1 or n_tasks == 1:
             run(0, n_tasks, address)
             return

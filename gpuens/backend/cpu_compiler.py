@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -137,8 +137,15 @@ def _run_tasks(first: int, last: int, address: int) -> None:
 _binder = NumbaBinder()
 
 
+class Compiled(NamedTuple):
+    #: Takes the first task, the last, and the address of the arguments. It releases the GIL.
+    run: Callable[[int, int, int], None]
+    #: Of the same function, for compiled code to call.
+    address: int
+
+
 @cache
-def _compile(variant: Variant) -> Callable[[int, int, int], None]:
+def _compile(variant: Variant) -> Compiled:
     scope = {
         "__name__": __name__,
         "_KERNEL": _binder.helper(variant.kernel.function, variant.options),
@@ -152,10 +159,10 @@ def _compile(variant: Variant) -> Callable[[int, int, int], None]:
         dispatcher.enable_caching()
     dispatcher.compile(types.none(types.int64, types.int64, types.int64))
     dispatcher.disable_compile()
-    return dispatcher
+    (result,) = dispatcher.overloads.values()
+    return Compiled(dispatcher, result.library.get_pointer_to_function(result.fndesc.mangled_name))
 
 
-def compile_variant(variant: Variant) -> Callable[[int, int, int], None]:
-    """A function `(first_task, last_task, address of the arguments)` that releases the GIL."""
+def compile_variant(variant: Variant) -> Compiled:
     with global_compiler_lock:
         return _compile(variant)

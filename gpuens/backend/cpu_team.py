@@ -103,6 +103,25 @@ def _set_bits(typer: Any, array: Any, index: Any, bits: Any) -> Any:
     return _update(array, "or_")
 
 
+def _atomic(array: Any, operation: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, index, value = arguments
+        builder.atomic_rmw(operation, builder.gep(start, [index]), value, "acq_rel")
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64), emit
+
+
+@_primitive
+def _global_add(typer: Any, array: Any, index: Any, value: Any) -> Any:
+    return _atomic(array, "add")
+
+
+@_primitive
+def _global_max(typer: Any, array: Any, index: Any, value: Any) -> Any:
+    return _atomic(array, "max")
+
+
 @intrinsic
 def _same(typer: Any, value: Any) -> Any:
     return value(value), _code(lambda builder, only: only)
@@ -158,3 +177,35 @@ def _to_bits(typer: Any, value: Any) -> Any:
 def _from_bits(typer: Any, bits: Any) -> Any:
     emit = _code(lambda builder, x: builder.bitcast(x, ir.DoubleType()))
     return types.float64(types.int64), emit
+
+
+# The rest serve `cpu_replay` alone.
+
+
+@_primitive
+def _load_shared(typer: Any, array: Any, index: Any) -> Any:
+    def emit(builder: Any, start: Any, place: Any) -> Any:
+        return builder.load_atomic(builder.gep(start, [place]), "acquire", 8)
+
+    return types.int64(array, types.int64), _code(emit)
+
+
+@_primitive
+def _exchange_if(typer: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    def emit(builder: Any, start: Any, place: Any, old: Any, new: Any) -> Any:
+        outcome = builder.cmpxchg(builder.gep(start, [place]), old, new, "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(array, *[types.int64] * 3), _code(emit)
+
+
+@_primitive
+def _call_kernel(typer: Any, kernel: Any, first: Any, last: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kinds = [types.int64] * 3
+        pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
+        entry = builder.inttoptr(arguments[0], pointer)
+        context.call_conv.call_function(builder, entry, types.none, kinds, arguments[1:])
+        return context.get_dummy_value()
+
+    return types.none(*[types.int64] * 4), emit

@@ -13,7 +13,7 @@ import numpy as np
 
 from . import nvrtc
 from .cuda_source import cuda_source
-from .device import Device, Item, Tuning
+from .device import Device, Item, Launch, Tuning
 from .kernel import Variant
 
 
@@ -23,6 +23,7 @@ class Cuda(Device):
         subtree_rows=2048,
         teams_per_node=8,
         rows_per_task=4096,
+        block_rows=8192,
         predicted_rows_per_task=128,
         batch_bytes=32 << 30,
     )
@@ -78,14 +79,14 @@ class Cuda(Device):
     def _address(self, array: Any) -> int:
         return array.data.ptr
 
-    def _run(self, variant: Variant, n_tasks: int, arguments: np.ndarray) -> None:
+    def _run(self, launch: Launch) -> None:
         # An array may be freed while its kernel runs: CuPy reuses memory in stream order.
-        lanes = variant.kernel.lanes
+        variant, lanes = launch.variant, launch.variant.kernel.lanes
         if (variant, lanes) not in self._functions:
             module = cupy.cuda.Module()
             module.load(machine_code(variant, lanes, self.capability))
             self._functions[variant, lanes] = module.get_function(variant.kernel.name)
-        self._functions[variant, lanes]((n_tasks,), (lanes,), (arguments,))
+        self._functions[variant, lanes]((launch.n_tasks,), (lanes,), (launch.packed,))
 
 
 def current_index() -> int:

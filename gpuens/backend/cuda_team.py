@@ -17,6 +17,8 @@ EXPRESSIONS: dict[str, tuple[str, Any]] = {
     "tail": ("({} + {})", None),
     "prefetch": ("", "void"),
     "set_bits": ("atomicOr({} + {}, (int){})", "void"),
+    "global_add": ("atomicAdd((unsigned long long*)({} + {}), (unsigned long long){})", "void"),
+    "global_max": ("atomicMax({} + {}, (long long){})", "void"),
     "bit_length": ("(64 - __clzll({}))", int32),
     "to_bits": ("__double_as_longlong({})", int64),
     "from_bits": ("__longlong_as_double({})", float),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,10 +23,22 @@ class Tuning:
     teams_per_node: int
     #: Rows per task in the kernels that stream over a table.
     rows_per_task: int
+    #: Rows that stay together, with one task, through a round of boosting.
+    block_rows: int
     #: The most rows per task in prediction.
     predicted_rows_per_task: int
     #: Bytes of working memory that one worker aims for.
     batch_bytes: int
+
+
+class Launch(NamedTuple):
+    """A launch that has been checked and packed, and can be run any number of times."""
+
+    variant: Variant
+    n_tasks: int
+    packed: np.ndarray
+    #: Keeps the arrays alive, since `packed` holds only their addresses.
+    arguments: tuple[Any, ...]
 
 
 class Device(ABC):
@@ -90,9 +102,19 @@ class Device(ABC):
     def launch(self, kernel: Kernel, n_tasks: int, *arguments: Any, **options: Any) -> None:
         """Run tasks 0 to `n_tasks - 1`, in any order. No two may write the same place."""
         if n_tasks > 0:
-            variant = self.variant(kernel, options)
-            fields = self._pack(variant.arguments, arguments, kernel.name)
-            self._run(variant, int(n_tasks), np.array(fields, variant.arguments.dtype))
+            self._run(self.prepare(kernel, n_tasks, *arguments, **options))
+
+    def prepare(self, kernel: Kernel, n_tasks: int, *arguments: Any, **options: Any) -> Launch:
+        variant = self.variant(kernel, options)
+        fields = self._pack(variant.arguments, arguments, kernel.name)
+        return Launch(variant, int(n_tasks), np.array(fields, variant.arguments.dtype), arguments)
+
+    def replay(self, launches: Sequence[Launch], times: int = 1) -> None:
+        """Run these in order, `times` over. What changes between them lives in their arrays."""
+        for _ in range(times):
+            for launch in launches:
+                if launch.n_tasks > 0:
+                    self._run(launch)
 
     def variant(self, kernel: Kernel, options: Options) -> Variant:
         return kernel.variant({**options, "solo": self.solo})
@@ -126,4 +148,4 @@ class Device(ABC):
     def _address(self, array: Any) -> int: ...
 
     @abstractmethod
-    def _run(self, variant: Variant, n_tasks: int, arguments: np.ndarray) -> None: ...
+    def _run(self, launch: Launch) -> None: ...

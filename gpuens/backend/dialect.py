@@ -14,7 +14,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Option:
-    """A module-level constant whose value is chosen per launch and compiled in."""
+    """A module-level constant, type or helper that is chosen per launch and compiled in."""
 
     name: str
 

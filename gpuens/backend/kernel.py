@@ -59,8 +59,9 @@ class Variant:
     def fingerprint(self) -> str:
         """Changes with anything that the compiled code depends on: the key of disk caches."""
         digest = hashlib.sha256(_backend_source())
-        digest.update(repr(self.options).encode())
-        for name, used in _dependencies(self.kernel.function):
+        for name, used in _dependencies(
+            (self.kernel.name, self.kernel.function), *self.options.items()
+        ):
             if isinstance(used, FunctionType):
                 code = used.__code__
                 used = code.co_code, code.co_consts, code.co_names, used.__annotations__, vars(used)
@@ -90,9 +91,9 @@ def _global_names(code: CodeType) -> list[str]:
     return [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
 
 
-def _dependencies(root: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
-    """Every helper, record class, option and constant that `root` reaches."""
-    waiting, seen = [(root.__name__, root)], set()
+def _dependencies(*roots: tuple[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Every helper, record class, option and constant that the named roots reach."""
+    waiting, seen = list(roots), set()
     while waiting:
         name, used = waiting.pop()
         if isinstance(used, ModuleType) or (name, id(used)) in seen:
@@ -113,7 +114,7 @@ def _core(annotation: Any) -> Any:
 
 @cache
 def option_names(function: Callable[..., Any]) -> tuple[str, ...]:
-    used = {used.name for _, used in _dependencies(function) if isinstance(used, Option)}
+    used = {used.name for _, used in _dependencies(("", function)) if isinstance(used, Option)}
     return tuple(sorted(used))
 
 
@@ -154,7 +155,7 @@ class Binder(ABC):
         if used is team:
             return self.team
         if isinstance(used, Option):
-            return options[used.name]
+            return self._bound(options[used.name], options)
         if isinstance(used, FunctionType):
             return self.helper(used, options)
         if is_record_class(used):

@@ -57,6 +57,16 @@ def set_bits(array: Any, index: int, bits: int) -> None:
     _outside_kernel()
 
 
+def global_add(array: Any, index: int, value: int) -> None:
+    """Add to an int64 that any task may add to, but that none reads in this launch."""
+    _outside_kernel()
+
+
+def global_max(array: Any, index: int, value: int) -> None:
+    """Like `global_add`, but keeps the larger number."""
+    _outside_kernel()
+
+
 def min(value: Any) -> Any:
     """Collective: the smallest of the lanes' values."""
     _outside_kernel()

@@ -3,6 +3,8 @@
 `derive` also works on the host, on arrays of uint64.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..backend.dialect import Float64, Int32, Int64, UInt64, float64, int64, uint64
@@ -36,7 +38,12 @@ def tree_keys(seeds: np.ndarray, purpose: int) -> np.ndarray:
     return derive(seeds.astype(np.uint64), np.full(1, purpose, np.uint64))  # type: ignore[arg-type, return-value]
 
 
-def permutations(n_orders: int, n: int) -> np.ndarray:
-    """Fixed, well shuffled orders of `range(n)`; shape (n_orders, n)."""
+@lru_cache(maxsize=8)
+def shuffled_orders(n: int) -> np.ndarray:
+    """Fixed, well shuffled orders of `range(n)`, one a row.
+
+    There is a power of two of them: fewer when each is long, and so offers many different windows.
+    """
+    n_orders = 1 << min(max(18 - n.bit_length(), 2), 6)
     noise = tree_keys(np.arange(n_orders * n), 0).reshape(n_orders, n)
     return np.argsort(noise, axis=1).astype(np.int32)

@@ -20,7 +20,7 @@ from ..backend.dialect import (
     int64,
     option,
 )
-from .ranks import Values, dense_floats
+from .columns import Values, dense_floats
 from .sampling import Bootstrap, draw_counts
 from .trees import (
     MAX_CATEGORIES,
@@ -195,12 +195,17 @@ def _chunks(device: Device, X: Any, n_results: int) -> Iterator[tuple[slice, Que
         yield rows, Queries(values, len(values), X.shape[1], 0, None, 0, False)
 
 
-def predict_sums(device: Device, trees: Trees, X: Any) -> np.ndarray:
-    """The sum over the trees of each row's leaf; shape (n_rows, n_outputs)."""
+def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.ndarray:
+    """`start` plus each row's leaf in each tree, in that order; shape (n_rows, n_outputs)."""
     result = np.empty((X.shape[0], trees.n_outputs))
+    if start is not None:
+        result[:] = start
     model = _model_on(device, trees)
     for rows, queries in _chunks(device, X, trees.n_outputs):
-        sums = device.xp.zeros((queries.n_rows, trees.n_outputs), np.float64)
+        if start is None:
+            sums = device.xp.zeros((queries.n_rows, trees.n_outputs), np.float64)
+        else:
+            sums = device.to_device(result[rows])
         _walk(device, trees, model, queries, Answers(sums, None, False))
         result[rows] = device.to_host(sums)
     return result

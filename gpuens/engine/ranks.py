@@ -7,7 +7,6 @@ with more than `MAX_RANK` of them, neighbours share a rank. A category's rank is
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..backend import Device, Kernel, team
 from ..backend.dialect import (
@@ -22,10 +21,10 @@ from ..backend.dialect import (
     float64,
     int32,
     int64,
-    option,
     record_dtype,
     uint16,
 )
+from .columns import Block, Values, map_columns, n_parts
 
 MISSING = 0
 #: One value is kept free above the ranks, for sending missing values right.
@@ -43,9 +42,6 @@ _UNSHARED = 1 << 32
 _BY_ROW_FROM_BYTES = 2 << 20
 _BY_ROW_MAX_FEATURES = 128
 _BY_ROW_SPARSENESS = 64
-
-VALUE = option("value")
-Values = Annotated[Any, Pointer(VALUE)]
 
 
 class Column(NamedTuple):
@@ -83,23 +79,6 @@ def highest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
     return values[column.first_value + (int64(rank - 1) << column.paired) + column.paired]
 
 
-class Source(NamedTuple):
-    values: Values
-    rows: Int32s
-    first_column: Int64
-    row_stride: Int64
-    column_stride: Int64
-
-
-class Block(NamedTuple):
-    """Some whole columns; shape (n_columns, n_rows)."""
-
-    values: Values
-    n_rows: Int32
-    n_columns: Int32
-    rows_per_task: Int32
-
-
 class Counts(NamedTuple):
     n_distinct: Int32s
 
@@ -108,17 +87,6 @@ class Encoded(NamedTuple):
     columns: Columns
     values: Float64s
     ranks: UInt16s
-
-
-def copy_columns(task: Int32, source: Source, block: Block) -> None:
-    first = int64(task) * block.rows_per_task
-    last = min(first + block.rows_per_task, int64(block.n_rows))
-    for start in range(first, last, _SEARCH_CHUNK):
-        for column in range(block.n_columns):
-            values = team.tail(source.values, (source.first_column + column) * source.column_stride)
-            copy = team.tail(block.values, int64(column) * block.n_rows)
-            for i in range(start + team.lane(), min(start + _SEARCH_CHUNK, last), team.size()):
-                copy[i] = values[source.rows[i] * source.row_stride] + VALUE(0)  # -0.0 becomes 0.0
 
 
 def _is_new(ordered: Values, i: Int32) -> Bool:
@@ -170,10 +138,9 @@ def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
 def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
     """Binary searches advance together, a step at a time, so that their cache misses overlap."""
     found = team.scratch(int32, _SEARCH_CHUNK)
-    n_parts = (block.n_rows - 1) // block.rows_per_task + 1
-    column = encoded.columns[task // n_parts]
-    offset = int64(task // n_parts) * block.n_rows
-    first = int64(task % n_parts) * block.rows_per_task
+    column = encoded.columns[task // n_parts(block)]
+    offset = int64(task // n_parts(block)) * block.n_rows
+    first = int64(task % n_parts(block)) * block.rows_per_task
     last = min(first + block.rows_per_task, int64(block.n_rows))
     for start in range(first, last, _SEARCH_CHUNK):
         values = team.tail(block.values, offset + start)
@@ -194,15 +161,9 @@ def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
             encoded.ranks[offset + start + i] = uint16(rank)
 
 
-_copy_columns = Kernel(copy_columns, lanes=256)
 _count_distinct = Kernel(count_distinct, lanes=512)
 _tabulate_values = Kernel(tabulate_values, lanes=512)
 _assign_ranks = Kernel(assign_ranks, lanes=256)
-
-
-def float_type(dtype: np.dtype) -> type:
-    """The narrowest of float32 and float64 that holds `dtype`, or else float64."""
-    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
 def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) -> Table:
@@ -210,22 +171,11 @@ def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) ->
     xp = device.xp
     n_rows, n_features = len(rows), X.shape[1]
     ranks = xp.empty((n_features, n_rows), np.uint16)
-    rows = device.to_device(rows.astype(np.int32))
-    whole = _source(device, X, rows) if _is_readable(X) else None
 
-    # A block is held twice, and a GPU's sort wants several times as much again.
-    width = int(device.batch_bytes() // (8 * X.shape[0] * (1 if device.solo else 8)))
-    width = max(1, min(width, -(-n_features // device.n_workers)))
+    def encode_part(worker: Device, block: Block, part: slice) -> tuple[np.ndarray, Any]:
+        return _encode_block(worker, block, categorical[part], ranks[part])
 
-    def encode_part(worker: Device, first: int) -> tuple[np.ndarray, Any]:
-        part = slice(first, first + width)
-        if whole is None:
-            source = _source(worker, dense_floats(X[:, part]), rows)
-        else:
-            source = whole._replace(first_column=first)
-        return _encode_block(worker, source, categorical[part], ranks[part])
-
-    parts = device.map(encode_part, range(0, n_features, width))
+    parts = map_columns(device, X, rows, encode_part)
     n_values = 0
     for columns, values in parts:
         columns["first_value"] += n_values
@@ -245,31 +195,11 @@ def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) ->
     )
 
 
-def dense_floats(X: Any) -> np.ndarray:
-    dense = X.toarray() if sparse.issparse(X) else X
-    return np.require(dense, float_type(X.dtype), ["C", "A"])
-
-
-def _is_readable(X: Any) -> bool:
-    return not sparse.issparse(X) and X.dtype == float_type(X.dtype) and X.flags.forc
-
-
-def _source(device: Device, X: np.ndarray, rows: Any) -> Source:
-    if X.flags.c_contiguous:
-        return Source(device.to_device(X), rows, 0, X.shape[1], 1)
-    return Source(device.to_device(X.T), rows, 0, 1, X.shape[0])
-
-
 def _encode_block(
-    device: Device, source: Source, categorical: np.ndarray, ranks: Any
+    device: Device, block: Block, categorical: np.ndarray, ranks: Any
 ) -> tuple[np.ndarray, Any]:
     """Fill `ranks`; return the block's `Column` records and its table of values."""
-    xp, value = device.xp, source.values.dtype.type
-    n_columns, n_rows = ranks.shape
-    block = Block(xp.empty(ranks.shape, value), n_rows, n_columns, device.tuning.rows_per_task)
-    n_parts = -(-n_rows // block.rows_per_task)
-    device.launch(_copy_columns, n_parts, source, block, value=value)
-
+    xp, value, n_columns = device.xp, block.values.dtype.type, block.n_columns
     ordered = block._replace(values=xp.sort(block.values, axis=1))
     counts = Counts(xp.empty(n_columns, np.int32))
     device.launch(_count_distinct, n_columns, ordered, counts, value=value)
@@ -289,5 +219,5 @@ def _encode_block(
     values = xp.full(int(sizes.sum()), np.nan)
     encoded = Encoded(device.records_to_device(columns), values, ranks)
     device.launch(_tabulate_values, n_columns, ordered, encoded, value=value)
-    device.launch(_assign_ranks, n_columns * n_parts, block, encoded, value=value)
+    device.launch(_assign_ranks, n_columns * n_parts(block), block, encoded, value=value)
     return columns, values

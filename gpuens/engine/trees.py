@@ -19,7 +19,7 @@ The functions on links work in kernels and on host arrays alike.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -113,8 +113,15 @@ class Trees:
             level = np.concatenate([splits + 1, splits + distance_of(self.links[splits])])
 
     def tree(self, index: int) -> "Trees":
-        own = slice(*self.starts[index : index + 2])
-        first_extra, last_extra = self.extra_starts[index : index + 2]
+        return self.part(index, index + 1)
+
+    def part(self, first: int, last: int) -> "Trees":
+        starts, extra_starts = self.starts[first : last + 1], self.extra_starts[first : last + 1]
+        own, first_extra, last_extra = (
+            slice(starts[0], starts[-1]),
+            extra_starts[0],
+            extra_starts[-1],
+        )
         nodes = self.nodes[own].copy()
         _move_extras(nodes, -first_extra)
         return Trees(
@@ -122,9 +129,9 @@ class Trees:
             self.impurity[own],
             self.weight[own],
             self.n_rows[own],
-            np.array([0, len(nodes)]),
+            starts - starts[0],
             self.extras[first_extra:last_extra],
-            np.array([0, last_extra - first_extra]),
+            extra_starts - first_extra,
             self.n_outputs,
             self.has_subsets,
         )
@@ -140,6 +147,17 @@ class Trees:
         outputs[listed[node]], bits[listed[node]] = self.extras[pairs], self.extras[pairs + 1]
         entries = bits.view(np.float64), outputs, run_starts(sizes)
         return sparse.csr_array(entries, shape=(len(links), self.n_outputs))
+
+    def with_leaves(self, values: np.ndarray, outputs: Any, n_outputs: int) -> "Trees":
+        """The same splits, with one value per leaf; both arrays have an entry per leaf."""
+        nodes, leaves = self.nodes.copy(), is_leaf(self.links)
+        nodes[leaves, 0], nodes[leaves, 1] = values.view(np.int64), leaf_link(outputs, 0)
+        return replace(self, nodes=nodes, n_outputs=n_outputs)
+
+    def gains(self, n_features: int) -> np.ndarray:
+        """The impurity that the splits on each feature remove."""
+        splits = self.links >= 0
+        return np.bincount(feature_of(self.links[splits]), self.impurity[splits], n_features)
 
     def importances(self, n_features: int) -> np.ndarray:
         """The mean over trees of each feature's share of the impurity that the tree removes."""

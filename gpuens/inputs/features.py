@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
-from ..engine.ranks import float_type
+from ..engine.columns import float_type
 from ..engine.trees import MAX_FEATURES
 from .categories import Codes, apply_codes, categorical_mask, learn_codes
 
@@ -18,9 +18,15 @@ _KEPT_DTYPES = [np.float64, np.float32, *(np.dtype(code) for code in "?bBhHiIlLq
 _TEXT_DTYPES = (nw.Categorical, nw.Enum, nw.String)
 
 
-def read_training_features(estimator: Any, X: Any, weights: np.ndarray | None) -> Any:
-    """Set the estimator's attributes that describe X. Rows of zero weight teach no category."""
-    table = _as_table(X, keep_text=not isinstance(estimator.categorical_features, str | None))
+def read_training_features(
+    estimator: Any, X: Any, weights: np.ndarray | None, member: Any = None
+) -> Any:
+    """Set the estimator's attributes that describe X. Rows of zero weight teach no category.
+
+    An ensemble of given trees names its `member`, whose `categorical_features` then count.
+    """
+    chosen = (estimator if member is None else member).categorical_features
+    table = _as_table(X, keep_text=not isinstance(chosen, str | None))
     validate_data(estimator, X if _is_frame(table) else table, skip_check_array=True)
     n_features = table.shape[1]
     if not 0 < n_features <= MAX_FEATURES:
@@ -29,7 +35,7 @@ def read_training_features(estimator: Any, X: Any, weights: np.ndarray | None) -
     if _is_frame(table):
         by_dtype[:] = [dtype in _TEXT_DTYPES for dtype in table.schema.dtypes()]
     names = getattr(estimator, "feature_names_in_", None)
-    mask = categorical_mask(estimator.categorical_features, by_dtype, names)
+    mask = categorical_mask(chosen, by_dtype, names)
     estimator.is_categorical_ = mask if mask.any() else None
 
     def learn(values: list[Any]) -> Codes:
@@ -51,6 +57,11 @@ def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     elif table.shape[1] != estimator.n_features_in_:
         raise ValueError(f"X has {table.shape[1]} features, not {estimator.n_features_in_}.")
     return _to_numbers(table, estimator._codes)
+
+
+def categorical_columns(estimator: Any) -> np.ndarray:
+    mask = estimator.is_categorical_
+    return np.zeros(estimator.n_features_in_, bool) if mask is None else mask
 
 
 def _is_frame(table: Any) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_array
+from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
 #: Squared errors must stay finite.
 MAX_TARGET = 1e150
@@ -22,6 +22,11 @@ def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
     dtype = np.float64 if numeric else None
     y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
     return y.reshape(len(y), -1)
+
+
+def read_single_target(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
+    columns = read_targets(estimator, y, numeric)
+    return column_or_1d(columns, warn=True) if np.ndim(np.asarray(y)) > 1 else columns[:, 0]
 
 
 def read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
@@ -47,6 +52,15 @@ def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     check_classification_targets(y)
     classes, labels = zip(*(np.unique(each, return_inverse=True) for each in y.T), strict=True)
     return list(classes), np.column_stack(labels)
+
+
+def known_labels(y: Any, classes: np.ndarray) -> np.ndarray:
+    """y as indices into classes that are already fixed."""
+    present, inverse = np.unique(y, return_inverse=True)
+    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in numbers]:
+        raise ValueError(f"y has classes that the first fit did not have: {unknown[:5]}.")
+    return np.array([numbers[label] for label in present.tolist()])[inverse]
 
 
 def balancing_weights(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

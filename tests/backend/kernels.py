@@ -7,13 +7,22 @@ import numpy as np
 
 import gpuens
 from gpuens.backend import Kernel
+from gpuens.engine.boosting import formulas
 
+FORMULAS = [
+    each
+    for each in vars(formulas).values()
+    if getattr(each, "__annotations__", {}).keys() >= {"y", "raw", "return"}
+    and each is not formulas.on_host
+]
 _CHOICES = {
     "by_class": [True, False, False, True],
     "logarithmic": [False, True, False, True],
     "random_cuts": [False, False, True, True],
     "categorical": [False, True, True, False],
     "amount": [np.int32, np.int64, np.int64, np.int64],
+    "packed": [False, True, False, False],
+    "formula": FORMULAS,
     "value": [np.float32, np.float64],
     "has_subsets": [False, True],
 }

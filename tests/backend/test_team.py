@@ -5,7 +5,7 @@ import pytest
 
 from gpuens.backend import Kernel, get_device, team
 from gpuens.backend.dialect import Float64s, Int32, Int64s, int64
-from gpuens.engine.arithmetic import log
+from gpuens.engine.arithmetic import exp, log
 
 
 class Numbers(NamedTuple):
@@ -79,3 +79,37 @@ def test_log_is_accurate_and_the_same_everywhere(device):
     logs = apply(take_logs, device, values)
     np.testing.assert_allclose(logs, np.log(values), rtol=1e-15)
     assert np.array_equal(logs, apply(take_logs, "cpu", values))
+
+
+def take_exps(task: Int32, reals: Reals) -> None:
+    for i in range(team.lane(), reals.n, team.size()):
+        reals.values[i] = exp(reals.values[i])
+
+
+def test_exp_is_accurate_and_the_same_everywhere(device):
+    values = np.concatenate([np.linspace(-600, 600, 501), np.linspace(-1, 1, 500)])
+    exps = apply(take_exps, device, values)
+    np.testing.assert_allclose(exps, np.exp(values), rtol=1e-15)
+    assert np.array_equal(exps, apply(take_exps, "cpu", values))
+
+
+class Ring(NamedTuple):
+    source: Int64s
+    target: Int64s
+    n: Int32
+
+
+def pass_on(task: Int32, ring: Ring) -> None:
+    if team.lane() == 0:
+        ring.target[task] = ring.source[(task + 1) % ring.n] + task
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 9])
+def test_a_replayed_launch_sees_all_that_the_last_one_wrote(n_threads):
+    device, kernel = get_device("cpu", n_threads), Kernel(pass_on)
+    first, second, expected = np.zeros((3, 37), np.int64)
+    rings = Ring(first, second, 37), Ring(second, first, 37)
+    device.replay([device.prepare(kernel, 37, ring) for ring in rings], 2000)
+    for _ in range(4000):
+        expected = np.roll(expected, -1) + np.arange(37)
+    assert np.array_equal(first, expected)

@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 import sys
+import threading
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
@@ -20,7 +21,7 @@ from .build import KernelFault, build_kernel, run_kernel
 __all__ = ["KernelFault", "costs", "installed", "why_unavailable"]
 
 #: Low enough for a few hundred rows to reach every path.
-SMALL_TUNING = {"subtree_rows": 100, "teams_per_node": 3, "rows_per_task": 300}
+SMALL_TUNING = {"subtree_rows": 100, "teams_per_node": 3, "rows_per_task": 300, "block_rows": 600}
 
 
 def why_unavailable():
@@ -31,6 +32,19 @@ def why_unavailable():
     return None
 
 
+_running = threading.local()
+
+
+def _watched(run):
+    """A kernel may touch only the arrays of its own launch."""
+
+    def watched_run(device, launch):
+        _running.memory = arrays.memory_of(launch.arguments)
+        run(device, launch)
+
+    return watched_run
+
+
 class _Module:
     def load(self, image):
         self.path = image.decode()
@@ -39,8 +53,7 @@ class _Module:
         def launch(grid, block, arguments):
             assert 0 < grid[0] < 2**31 and block[0] % 32 == 0 and 0 < block[0] <= 1024
             costs["launches"] += 1
-            given, arrays.exposed.arrays = arrays.exposed.arrays, []
-            run_kernel(self.path, grid[0], block[0], *arguments, given)
+            run_kernel(self.path, grid[0], block[0], *arguments, _running.memory)
 
         return launch
 
@@ -99,6 +112,7 @@ def installed(free_bytes=1 << 30, **tuning):
         for owner, name, value in (
             (cuda, "cupy", _Cupy(cupy, free_bytes)),
             (cuda, "machine_code", _machine_code),
+            (cuda.Cuda, "_run", _watched(cuda.Cuda._run)),
             (cuda.Cuda, "tuning", replace(cuda.Cuda.tuning, **{**SMALL_TUNING, **tuning})),
         ):
             stack.enter_context(mock.patch.object(owner, name, value))

@@ -1,7 +1,6 @@
 """Device arrays in host memory, which refuse what CuPy's refuse and count what a GPU would pay."""
 
 import operator
-import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -18,14 +17,11 @@ _METHODS = {"astype", "copy", "fill", "sum", "min", "max", "any", "all", "mean",
 _VIEWS = {"reshape", "view", "ravel", "transpose"}
 
 
-class _Exposed(threading.local):
-    """The arrays whose addresses were taken since the last launch: that launch's arguments."""
-
-    def __init__(self):
-        self.arrays = []
-
-
-exposed = _Exposed()
+def memory_of(arguments):
+    """The host arrays behind the device arrays in nested tuples."""
+    if isinstance(arguments, tuple):
+        return [array for each in arguments for array in memory_of(each)]
+    return [arguments._host] if isinstance(arguments, ndarray) else []
 
 
 def _unwrap(value):
@@ -80,7 +76,6 @@ class ndarray:
 
     @property
     def data(self):
-        exposed.arrays.append(self._host)
         return SimpleNamespace(ptr=self._host.ctypes.data)
 
     def __len__(self):

@@ -43,6 +43,10 @@ template <class T> UNWATCHED T atomicAdd(T* address, T value) {
   *address = before + value;
   return before;
 }
+UNWATCHED void atomicMax(long long* address, long long value) {
+  emulator_atomic(address, sizeof value);
+  if (value > *address) *address = value;
+}
 UNWATCHED int atomicOr(int* address, int bits) {
   emulator_atomic(address, sizeof(int));
   int before = *address;

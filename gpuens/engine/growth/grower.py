@@ -1,6 +1,5 @@
 """Directs the kernels: puts a task on a device, and grows waves of trees from it."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ...backend import Device
 from ...backend.dialect import record_dtype
 from .. import ranks
-from ..keyed_random import permutations, tree_keys
+from ..keyed_random import shuffled_orders, tree_keys
 from ..sampling import draw_counts
 from ..trees import SUBSET_WORDS, Trees
 from . import kernels
@@ -23,12 +22,6 @@ _PATHS = 2
 #: Below this many visits of a row per level, threads cost a lone tree more than they bring.
 _MIN_SHARED_VISITS = 1_000_000
 _SUBTREES_PER_THREAD = 8
-
-
-@lru_cache(maxsize=8)
-def _feature_orders(n_features: int) -> np.ndarray:
-    """A power of two of them: fewer when each is long, and so offers many different windows."""
-    return permutations(1 << min(max(18 - n_features.bit_length(), 2), 6), n_features)
 
 
 def _split_weights(weights: np.ndarray | None, n_rows: int) -> tuple[np.ndarray, Any, float]:
@@ -81,7 +74,7 @@ class Grower:
             weights_per_tree=0,
             weighted=weighted,
         )
-        limits, orders = task.limits, _feature_orders(n_features)
+        limits, orders = task.limits, shuffled_orders(n_features)
         per_bit = 1 / np.log(2) if task.criterion == "entropy" else 1.0
         self.rules = Rules(
             feature_orders=device.to_device(orders),
@@ -90,8 +83,8 @@ class Grower:
             max_depth=limits.max_depth,
             min_rows_split=limits.min_rows_split,
             min_rows_leaf=limits.min_rows_leaf,
-            refine_from=limits.refine_from,
-            doubts_categories=limits.doubts_categories,
+            refine_from=task.refine_from,
+            doubts_categories=task.doubts_categories,
             min_weight_leaf=limits.min_weight_fraction_leaf * total_weight,
             min_gain=limits.min_impurity_decrease,
             impurity_scale=per_bit / (total_weight * task.n_targets),

@@ -140,14 +140,14 @@ def _arrange_categories(
 
     places = sums
     for i in range(team.lane(), n_present, team.size()):
-        places[present[i] & (_CODES - 1)] = _count_up_to(present, n_present, present[i])
+        places[present[i] & (_CODES - 1)] = count_up_to(present, n_present, present[i])
     team.sync()
     for i in range(team.lane(), rows.n, team.size()):
         keys[i] = uint16(places[keys[i]])
     return Span(1, n_present, n_present, NONE_MISSING, n_arrangements)
 
 
-def _count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
+def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
     count = int64(0)
     for i in range(n):
         count += int64(values[i] <= limit)

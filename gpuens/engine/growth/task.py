@@ -22,9 +22,6 @@ class Limits:
     max_leaves: int | None
     ccp_alpha: float
     directions: np.ndarray | None
-    #: Nodes of at least this many rows narrow the winning cut down to a single rank.
-    refine_from: int
-    doubts_categories: bool
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,9 @@ class Task:
     criterion: str  # "gini", "entropy", "squared_error" or "poisson"
     random_cuts: bool
     limits: Limits
+    #: Nodes of at least this many rows narrow the winning cut down to a single rank.
+    refine_from: int
+    doubts_categories: bool
     #: Rows of zero weight take no part. With a bootstrap, that is all that these weights do.
     weights: np.ndarray | None = None
     bootstrap: Bootstrap | None = None

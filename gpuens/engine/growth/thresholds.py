@@ -6,7 +6,7 @@ that, since looking up values misses the cache, and at harvest many lookups over
 
 from ...backend import team
 from ...backend.dialect import Float64, Int32, Int64, float64, int32, int64
-from ..arithmetic import INFINITY_BITS
+from ..arithmetic import INFINITY_BITS, between
 from ..ranks import Table, highest_value, lowest_value
 
 MIDWAY = 1 << 30
@@ -24,6 +24,4 @@ def threshold_in(table: Table, feature: Int64, gap: Int64) -> Float64:
     column = table.columns[feature]
     low = highest_value(table.values, column, int32(gap & 0xFFFF))
     high = lowest_value(table.values, column, above)
-    share = float64(gap >> 32) / float64(2 * int64(MIDWAY))
-    threshold = low * (1 - share) + high * share
-    return threshold if (low <= threshold) & (threshold < high) else low
+    return between(low, high, float64(gap >> 32) / float64(2 * int64(MIDWAY)))

@@ -1,0 +1,34 @@
+"""Recognises the members of an ensemble that the engine can fit, ours or scikit-learn's."""
+
+from typing import Any
+
+from sklearn import tree as sklearn_tree
+
+from .tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+#: Subclasses are left out, since they may fit in their own way.
+_TREES = {
+    DecisionTreeClassifier: DecisionTreeClassifier,
+    DecisionTreeRegressor: DecisionTreeRegressor,
+    sklearn_tree.DecisionTreeClassifier: DecisionTreeClassifier,
+    sklearn_tree.DecisionTreeRegressor: DecisionTreeRegressor,
+    sklearn_tree.ExtraTreeClassifier: DecisionTreeClassifier,
+    sklearn_tree.ExtraTreeRegressor: DecisionTreeRegressor,
+}
+
+
+def as_our_tree(estimator: Any) -> Any:
+    """A new tree of ours with the same parameters, or None if it would not honour them all."""
+    kind = _TREES.get(type(estimator))
+    if kind is None:
+        return None
+    parameters = estimator.get_params()
+    if kind is not type(estimator) and parameters.get("categorical_features") is None:
+        parameters.pop("categorical_features", None)
+    if parameters["criterion"] == "absolute_error" or not isinstance(parameters["criterion"], str):
+        return None
+    if not parameters.keys() <= kind().get_params().keys():
+        return None
+    tree = kind(**parameters)
+    tree._validate_params()
+    return tree

@@ -1,0 +1,136 @@
+"""What the gradient boosting classifier and regressor share: reading the data, and the start."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import indexable
+from sklearn.utils._param_validation import HasMethods, StrOptions
+from sklearn.utils.validation import check_consistent_length
+
+from ._boosted_model import (
+    BOOSTING_CONSTRAINTS,
+    RETIRED_CRITERIA,
+    BoostedModel,
+    Sample,
+    live_sample,
+)
+from ._fitting import all_or_nothing
+from ._members import take_rows
+from .inputs.features import read_features, read_training_features
+from .inputs.targets import read_single_target, read_weights
+from .losses import Loss
+
+SHARED_CONSTRAINTS = {
+    **BOOSTING_CONSTRAINTS,
+    "criterion": RETIRED_CRITERIA,
+    "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
+}
+
+
+class GradientBoosting(BoostedModel):
+    init: Any
+    _loss: Loss
+    _baseline: np.ndarray | None
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Callable[..., Any] | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Add trees round by round. X may hold NaN and categories.
+
+        The loss on `X_val` and `y_val` goes to `validation_score_`, and with `n_iter_no_change` it
+        stops the fit, in place of the loss on a `validation_fraction`. `monitor(round, model, {})`
+        is called after each round, and stops the fit by returning True.
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("X_val and y_val go together, and sample_weight_val needs both.")
+        resumes = self._resumes()
+        self._loss = self._resolve_loss()
+        y, weights = self._read_targets(y, sample_weight, learns=not resumes)
+        numbers = read_features(self, X) if resumes else read_training_features(self, X, weights)
+        check_consistent_length(numbers, y)
+        samples, given = [live_sample(numbers, y, weights)], [X]
+        if X_val is not None:
+            held = read_features(self, X_val), *self._read_targets(y_val, sample_weight_val, False)
+            check_consistent_length(*held)
+            samples, given = [*samples, live_sample(*held)], [X, X_val]
+        elif self.n_iter_no_change is not None:
+            samples, given = self._divide(samples[0], resumes), [X, X]
+        for sample in samples:
+            self._loss._check_targets(sample.y)
+
+        if not resumes:
+            self._fit_start(X, samples[0])
+        starts = [
+            self._start_for(*each) for each in zip(given, (s.rows for s in samples), strict=True)
+        ]
+        objective = self._loss._objective(self.n_trees_per_iteration_)
+        self._boost(samples, starts, objective, resumes, monitor)
+        return self
+
+    def _read_targets(self, y: Any, sample_weight: Any, learns: bool) -> tuple[np.ndarray, Any]:
+        y = read_single_target(self, y, numeric=not is_classifier(self))
+        return self._encode_targets(y, read_weights(sample_weight, y), learns)
+
+    def _divide(self, sample: Sample, resumes: bool) -> list[Sample]:
+        halves = self._hold_out(len(sample.y), resumes, sample.y if is_classifier(self) else None)
+        fitted, held = (sample.take(rows) for rows in halves)
+        if is_classifier(self) and not np.isin(held.y, fitted.y).all():
+            raise ValueError(
+                "The training data after the early stopping split is missing some classes."
+            )
+        return [fitted, held]
+
+    def _fit_start(self, X: Any, sample: Sample) -> None:
+        if self.init is None:
+            self._baseline = self._best_constant(sample)
+            self.init_ = self._constant_estimator(self._loss.to_output(self._baseline))
+        elif isinstance(self.init, str):
+            self._baseline, self.init_ = np.zeros(self.n_trees_per_iteration_), self.init
+        else:
+            weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
+            self._baseline, self.init_ = None, clone(self.init, safe=False)
+            try:
+                self.init_.fit(take_rows(indexable(X)[0], sample.rows), sample.y, **weighted)
+            except (TypeError, ValueError) as error:
+                if weighted and "sample_weight" in str(error):
+                    name = type(self.init).__name__
+                    raise ValueError(
+                        f"The initial estimator {name} does not support sample weights."
+                    ) from error
+                raise
+
+    def _start_for(self, X: Any, rows: np.ndarray | None = None) -> Any:
+        if self._baseline is not None:
+            return self._baseline
+        start = self._loss.from_output(self._init_output(X))
+        if not np.isfinite(start).all():
+            raise ValueError(f"init, a {type(self.init_).__name__}, predicts NaN or infinity.")
+        return start if rows is None else start[rows]
+
+    def _resolve_loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+        """Floats for the engine, and the rows' final weights. Only if it `learns` may y be new."""
+        raise NotImplementedError
+
+    def _best_constant(self, sample: Sample) -> np.ndarray:
+        weights = None if sample.weights is None else sample.weights / sample.weights.max()
+        return np.array([self._loss.baseline(sample.y, weights)])
+
+    def _constant_estimator(self, output: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _init_output(self, X: Any) -> np.ndarray:
+        raise NotImplementedError

@@ -1,0 +1,37 @@
+"""Rounds pass over their rows in chunks of a fixed size, on which sums of floats depend."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...backend.dialect import Int32, Int64, int64
+
+CHUNK = 1024
+
+#: Rounds run in batches about this long, between which the host can stop them.
+_BATCH_SECONDS = 0.1
+_MAX_GROWTH = 16
+
+
+class Chunk(NamedTuple):
+    first: Int64
+    n: Int32
+
+
+def n_chunks(n_rows: Int32) -> Int32:
+    return (n_rows - 1) // CHUNK + 1
+
+
+def chunk_at(index: Int32, n_rows: Int32) -> Chunk:
+    first = int64(index) * CHUNK
+    return Chunk(first, max(min(n_rows - first, int64(CHUNK)), int64(0)))
+
+
+def batches(n_rounds: int, most: int) -> Iterator[slice]:
+    """Each is sized by the time that the caller spent on the last."""
+    first, size = 0, 1
+    while first < n_rounds:
+        start = time.perf_counter()
+        yield slice(first, min(first + size, n_rounds))
+        growth = min(_BATCH_SECONDS / max(time.perf_counter() - start, 1e-9), _MAX_GROWTH)
+        first, size = first + size, min(max(int(size * growth), 1), most)

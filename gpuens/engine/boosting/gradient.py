@@ -1,0 +1,193 @@
+"""The rounds of gradient boosting. Scores, gradients and trees stay on the device between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...backend import Device, Launch
+from .. import bins
+from ..growth import Limits
+from ..keyed_random import tree_keys
+from ..levels import LevelGrower, Statistics, flatten
+from ..levels.grower import Step, run_steps
+from ..levels.records import IN_BAG, VALIDATION
+from ..levels.rows import Scores
+from ..trees import Trees
+from . import gradients, quantiles
+from .chunks import batches, n_chunks
+from .gradients import DERIVATIVES, LOSSES, N_ROLES, WEIGHTS, Fit, History
+from .objective import Objective
+
+_ROUNDS = 3
+#: With more rows, 30 bits for a sum leave too few for a row.
+_MAX_PACKED_ROWS = 1 << 24
+_MAX_LEAF_TEAMS = 256
+
+
+@dataclass(frozen=True)
+class GradientTask:
+    #: Pairs of X and the rows to take from it: those to fit, then any for validation.
+    parts: list[tuple[Any, np.ndarray]]
+    categorical: np.ndarray
+    #: These three follow the rows of `parts`. Weights are positive and at most 1.
+    y: np.ndarray
+    weights: np.ndarray | None
+    scores: np.ndarray  # (n_outputs, n_rows); the rounds may add to it
+    #: What a weight of 1 is worth to the user.
+    weight_scale: float
+    objective: Objective
+    limits: Limits
+    max_bins: int
+    learning_rate: float
+    subsample: float
+    l2: float
+
+    @property
+    def n_fitted(self) -> int:
+        return len(self.parts[0][1])
+
+
+class Batch(NamedTuple):
+    trees: Trees
+    #: Mean loss by role; shape (n_rounds + 1, N_ROLES). Row 0 holds only in the first batch.
+    losses: np.ndarray
+
+
+def integer_weights(weights: np.ndarray, n_fitted: int, bits: int) -> tuple[np.ndarray, float]:
+    """Positive integers that sum to about `2 ** bits` over the fitted rows, and their unit."""
+    unit = float(np.ldexp(1.0, np.frexp(weights[:n_fitted].sum())[1] - bits))
+    return np.clip(np.rint(weights / unit), 1, 2.0**bits).astype(np.int64), unit
+
+
+class GradientRounds:
+    def __init__(self, device: Device, task: GradientTask, n_rounds: int) -> None:
+        self.device, self.task = device, task
+        table, self.edges = bins.encode(device, task.parts, task.categorical, task.max_bins)
+        self.grower = self._grower(table, n_rounds)
+        self.fit = fit = self._fit()
+        self.history = device.xp.zeros((self.grower.capacity + 1, fit.n_columns), np.float64)
+        prepare, objective = self.grower.prepare, task.objective
+
+        derive = objective.evaluation(self.grower, fit)
+        record = prepare(gradients.ADD_UP_CHUNKS, fit.n_columns, fit, History(self.history, True))
+        n_tasks = n_chunks(task.n_fitted)
+        aim: list[Step] = (
+            [prepare(gradients.DRAW_SAMPLE, n_tasks, fit)] if task.subsample < 1 else []
+        )
+        reaim: list[Step] = []
+        revalue = []
+        if objective.leaf_quantile:
+            residuals = self._residuals()
+            revalue = self._revaluation(residuals)
+            if objective.inlier_share:
+                aim.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
+                aim.append(prepare(quantiles.SET_HUBER_REACH, 1, fit, residuals))
+                unkept = History(self.history, False)
+                reaim = [*derive, prepare(gradients.ADD_UP_CHUNKS, fit.n_columns, fit, unkept)]
+        self.opening = [*aim, *derive, record]
+        self.round = [
+            *aim,
+            *reaim,
+            prepare(gradients.QUANTISE_GRADIENTS, len(task.scores) * n_tasks, fit),
+            *self.grower.round(Scores(fit.scores, self.rate), revalue),
+            *derive,
+            record,
+        ]
+
+    @property
+    def rate(self) -> float:
+        return self.task.learning_rate * self.task.objective.damping
+
+    def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
+        task, to_device = self.task, self.device.to_device
+        roles = np.full(table.n_rows, VALIDATION, np.uint8)
+        roles[: task.n_fitted] = IN_BAG
+        sizes, self.weight_unit = None, task.weight_scale
+        if task.weights is not None:
+            counts, unit = integer_weights(task.weights, task.n_fitted, 30)
+            sizes, self.weight_unit = to_device(counts << 32 | 1), unit * task.weight_scale
+        elif task.limits.min_rows_leaf > 1 or task.limits.min_weight_fraction_leaf > 0:
+            sizes = self.device.xp.full(table.n_rows, 1 << 32 | 1, np.int64)
+        statistics = Statistics(
+            n_outputs=len(task.scores),
+            packed=task.n_fitted <= _MAX_PACKED_ROWS,
+            weighs_apart=True,
+            weighted=task.weights is not None,
+            max_value=task.objective.max_step,
+        )
+        inputs = {"roles": to_device(roles), "labels": None, "sizes": sizes}
+        return LevelGrower(self.device, table, task.limits, statistics, n_rounds, **inputs)
+
+    def _fit(self) -> Fit:
+        task, xp, to_device = self.task, self.device.xp, self.device.to_device
+        n_columns = DERIVATIVES + 2 * len(task.scores)
+        total = task.n_fitted if task.weights is None else task.weights[: task.n_fitted].sum()
+        return Fit(
+            y=to_device(task.y),
+            weights=None if task.weights is None else to_device(task.weights),
+            weighted=task.weights is not None,
+            scores=to_device(task.scores),
+            parameter=xp.full(1, task.objective.parameter, np.float64),
+            n_fitted=task.n_fitted,
+            n_roles=N_ROLES if task.subsample < 1 else len(task.parts),
+            chunk_totals=xp.zeros((n_columns, n_chunks(len(task.y))), np.float64),
+            totals=xp.zeros(n_columns, np.float64),
+            n_columns=n_columns,
+            subsample=task.subsample,
+            sample_weight=task.subsample * total,
+            l2=task.l2 / task.weight_scale,
+        )
+
+    def _residuals(self) -> quantiles.Residuals:
+        task, xp, to_device = self.task, self.device.xp, self.device.to_device
+        row_weights = None
+        if task.weights is not None:
+            row_weights = to_device(integer_weights(task.weights, task.n_fitted, 52)[0])
+        return quantiles.Residuals(
+            row_weights,
+            xp.empty(len(task.y), np.float64),
+            xp.empty(len(task.y), np.int64),
+            xp.full(1, task.n_fitted, np.int64),
+            task.objective.leaf_quantile,
+            task.objective.inlier_share,
+            min(self.grower.layout.max_nodes, _MAX_LEAF_TEAMS),
+        )
+
+    def _revaluation(self, residuals: quantiles.Residuals) -> list[Launch]:
+        prepare, n_blocks = self.grower.prepare, self.grower.layout.n_blocks
+        launches = [
+            prepare(quantiles.GATHER_RESIDUALS, n_blocks, self.fit, residuals),
+            prepare(quantiles.REVALUE_LEAVES, residuals.n_teams, self.fit, residuals),
+        ]
+        if self.task.limits.directions is not None:
+            launches.append(prepare(quantiles.RESTORE_MONOTONY, 1))
+        return launches
+
+    def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:
+        """A round per seed, at most `most` at a time."""
+        keys = tree_keys(seeds, _ROUNDS)
+        for batch in batches(len(seeds), min(most, self.grower.capacity)):
+            n_rounds = batch.stop - batch.start
+            self.grower.rewind(keys[batch])
+            if batch.start == 0:
+                run_steps(self.device, self.opening)
+            run_steps(self.device, self.round, n_rounds)
+            history = self.device.to_host(self.history[: n_rounds + 1])
+            if not np.isfinite(history[:, DERIVATIVES:]).all():
+                raise ValueError(
+                    f"The loss {self.task.objective.name} gave a gradient or hessian that is not "
+                    f"finite, by round {batch.stop}."
+                )
+            trees = flatten(
+                self.grower.collect(n_rounds),
+                self.edges,
+                self.task.categorical,
+                len(self.task.scores),
+                rate=self.rate,
+                weight_unit=self.weight_unit,
+            )
+            with np.errstate(invalid="ignore"):
+                losses = history[:, LOSSES:WEIGHTS] / history[:, WEIGHTS:DERIVATIVES]
+            yield Batch(trees, losses * self.task.objective.score_factor)

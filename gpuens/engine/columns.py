@@ -1,0 +1,102 @@
+"""Brings X to the device a block of columns at a time, so that it is never copied whole."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..backend import Device, Kernel, team
+from ..backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
+
+_TILE = 256
+#: Each block reads all of a row-major X, so many narrow blocks would be slow.
+_MAX_BLOCKS_PER_WORKER = 4
+
+VALUE = option("value")
+Values = Annotated[Any, Pointer(VALUE)]
+
+
+class Source(NamedTuple):
+    values: Values
+    rows: Int32s
+    first_column: Int64
+    row_stride: Int64
+    column_stride: Int64
+
+
+class Block(NamedTuple):
+    """Some whole columns; shape (n_columns, n_rows)."""
+
+    values: Values
+    n_rows: Int32
+    n_columns: Int32
+    rows_per_task: Int32
+
+
+def copy_columns(task: Int32, source: Source, block: Block) -> None:
+    first = int64(task) * block.rows_per_task
+    last = min(first + block.rows_per_task, int64(block.n_rows))
+    for start in range(first, last, _TILE):
+        for column in range(block.n_columns):
+            values = team.tail(source.values, (source.first_column + column) * source.column_stride)
+            copy = team.tail(block.values, int64(column) * block.n_rows)
+            for i in range(start + team.lane(), min(start + _TILE, last), team.size()):
+                copy[i] = values[source.rows[i] * source.row_stride] + VALUE(0)  # -0.0 becomes 0.0
+
+
+_copy_columns = Kernel(copy_columns, lanes=256)
+
+
+def float_type(dtype: np.dtype) -> type:
+    """The narrowest of float32 and float64 that holds `dtype`, or else float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def dense_floats(X: Any) -> np.ndarray:
+    dense = X.toarray() if sparse.issparse(X) else X
+    return np.require(dense, float_type(X.dtype), ["C", "A"])
+
+
+def _is_readable(X: Any) -> bool:
+    return not sparse.issparse(X) and X.dtype == float_type(X.dtype) and X.flags.forc
+
+
+def _source(device: Device, X: np.ndarray, rows: Any) -> Source:
+    if X.flags.c_contiguous:
+        return Source(device.to_device(X), rows, 0, X.shape[1], 1)
+    return Source(device.to_device(X.T), rows, 0, 1, X.shape[0])
+
+
+def map_columns(
+    device: Device, X: Any, rows: np.ndarray, function: Callable[[Device, Block, slice], Any]
+) -> list[Any]:
+    """`function(worker, block, columns)` for all of `X[rows]`, a real array or CSC matrix."""
+    n_features = X.shape[1]
+    rows = device.to_device(rows.astype(np.int32))
+    whole = _source(device, X, rows) if _is_readable(X) else None
+
+    # A block is held twice, and a GPU's sort wants several times as much again.
+    width = int(device.batch_bytes() // (8 * X.shape[0] * (1 if device.solo else 8)))
+    share = -(-n_features // device.n_workers)
+    if device.solo and whole is not None:
+        width = max(width, min(-(-share // _MAX_BLOCKS_PER_WORKER), 16))
+    width = max(1, min(width, share))
+
+    def visit(worker: Device, first: int) -> Any:
+        part = slice(first, min(first + width, n_features))
+        if whole is None:
+            source = _source(worker, dense_floats(X[:, part]), rows)
+        else:
+            source = whole._replace(first_column=first)
+        shape, value = (part.stop - first, len(rows)), source.values.dtype.type
+        block = Block(worker.xp.empty(shape, value), *shape[::-1], worker.tuning.rows_per_task)
+        worker.launch(_copy_columns, n_parts(block), source, block, value=value)
+        return function(worker, block, part)
+
+    return device.map(visit, range(0, n_features, width))
+
+
+def n_parts(block: Block) -> Int32:
+    """The number of tasks that a column takes."""
+    return (block.n_rows - 1) // block.rows_per_task + 1

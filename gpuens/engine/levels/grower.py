@@ -1,0 +1,196 @@
+"""Directs the kernels: lays out a job on a device, and lists the launches of a round."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ...backend import Device, Kernel, Launch
+from ..bins import Binned
+from ..growth import Limits
+from ..keyed_random import shuffled_orders
+from . import frontier, rows
+from .histograms import AHEAD, BUILD_HISTOGRAMS
+from .layout import bytes_per_node, plan_layout
+from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Work
+from .search import SEARCH_CHILDREN
+
+#: What a round is made of: launches, and Python between them where it cannot be avoided.
+Step = Launch | Callable[[], None]
+
+_MAX_STORED_ROUNDS = 256
+#: Longer growth asks the device, every few steps, whether it has finished.
+_MAX_FIXED_STEPS, _MAX_FIXED_LEVELS, _STEPS_PER_LOOK = 256, 16, 8
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What the histograms hold. See `records`."""
+
+    n_outputs: int = 1
+    #: If not 0, trees classify, by Gini or by entropy.
+    n_classes: int = 0
+    entropy: bool = False
+    packed: bool = False
+    #: The weights in `Inputs.sizes` are the rows' own, not their masses.
+    weighs_apart: bool = False
+    #: Whether the weights of leaves must be summed from `Inputs.sizes`, as rows differ in weight.
+    weighted: bool = False
+    max_value: float = np.inf
+
+
+def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
+    groups = [(key, list(each)) for key, each in groupby(steps, lambda x: isinstance(x, Launch))]
+    runs: list[tuple[bool, list[Any]]] = groups
+    if len(runs) == 1 and runs[0][0]:
+        device.replay(runs[0][1], times)
+        return
+    for _ in range(times):
+        for are_launches, run in runs:
+            if are_launches:
+                device.replay(run)
+            else:
+                for function in run:
+                    function()
+
+
+class LevelGrower:
+    def __init__(
+        self,
+        device: Device,
+        table: Binned,
+        limits: Limits,
+        statistics: Statistics,
+        n_rounds: int,
+        **inputs: Any,
+    ) -> None:
+        """`inputs` are the `roles`, `labels` and `sizes` of `Inputs`."""
+        xp, self.device = device.xp, device
+        self.options = {
+            "by_class": statistics.n_classes > 0,
+            "logarithmic": statistics.entropy,
+            "packed": statistics.packed,
+        }
+        orders = shuffled_orders(table.n_features)
+        free = np.zeros(table.n_features, np.int8)
+        rules = Rules(
+            feature_orders=device.to_device(orders),
+            n_orders=len(orders),
+            n_drawn=limits.n_drawn_features,
+            max_depth=limits.max_depth,
+            max_leaves=limits.max_leaves or 0,
+            min_rows_split=limits.min_rows_split,
+            min_rows_leaf=limits.min_rows_leaf,
+            min_weight_fraction=limits.min_weight_fraction_leaf,
+            min_gain=limits.min_impurity_decrease,
+            ccp_alpha=limits.ccp_alpha,
+            max_value=statistics.max_value,
+            directions=device.to_device(free if limits.directions is None else limits.directions),
+            has_sizes=limits.min_rows_leaf > 1 or limits.min_weight_fraction_leaf > 0,
+            weighs_apart=statistics.weighs_apart,
+        )
+        n_outputs, n_sums = statistics.n_outputs, statistics.n_classes or int(statistics.weighted)
+        n_planes = statistics.n_classes or 2 - statistics.packed
+        self.layout = layout = plan_layout(device, table, rules, n_outputs, n_planes, n_sums)
+        round_bytes = n_outputs * layout.max_nodes * bytes_per_node(n_sums)
+        fitting = min(device.batch_bytes(), 64 << 20) // round_bytes
+        #: The most rounds that may run before `collect`.
+        self.capacity = max(min(n_rounds, _MAX_STORED_ROUNDS, fitting), 1)
+        self.job = Job(
+            table,
+            rules,
+            Inputs(
+                amounts=xp.empty((n_outputs, 2, table.n_rows), np.int64),
+                scales=device.empty_records(Scale, n_outputs),
+                keys=xp.zeros(self.capacity, np.uint64),
+                **inputs,
+            ),
+            layout,
+            self._work(table.n_rows),
+            self._store(self.capacity * n_outputs),
+            xp.zeros(layout.wave_size, np.int32),
+        )
+
+    def _work(self, n_rows: int) -> Work:
+        xp, records, layout = self.device.xp, self.device.empty_records, self.layout
+        n_trees, n_nodes = layout.wave_size, layout.wave_size * layout.max_nodes
+        n_children = 2 * n_trees * layout.width
+        return Work(
+            progress=records(Progress, n_trees),
+            pairs=records(Pair, n_trees * layout.width),
+            buds=records(Bud, n_nodes),
+            slots=xp.empty(n_nodes, np.int32),
+            worth=xp.empty(n_nodes, np.float64),
+            candidates=records(Split, n_children * layout.n_search_groups),
+            items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),
+            spans=xp.empty(2 * n_nodes * layout.n_blocks, np.int64),
+            histograms=xp.empty((n_trees * layout.n_kept + n_children) * layout.n_cells, np.int64),
+            partials=xp.zeros(n_children * layout.n_copies * layout.n_cells, np.int64),
+        )
+
+    def _store(self, n_trees: int) -> Store:
+        xp, shape = self.device.xp, (n_trees, self.layout.max_nodes)
+        return Store(
+            n_nodes=xp.empty(n_trees, np.int32),
+            splits=self.device.empty_records(Split, shape[0] * shape[1]).reshape(*shape, -1),
+            children=xp.empty(shape, np.int32),
+            owners=xp.empty(shape, np.int32),
+            values=xp.empty(shape, np.float64),
+            n_rows=xp.empty(shape, np.int64),
+            sums=xp.empty((*shape, self.layout.n_sums), np.int64),
+        )
+
+    def prepare(self, kernel: Kernel, n_tasks: int, *more: Any, **options: Any) -> Launch:
+        """A launch of a kernel that takes the job and then `more`."""
+        return self.device.prepare(kernel, n_tasks, self.job, *more, **self.options, **options)
+
+    def round(self, scores: rows.Scores, revalue: Sequence[Launch] = ()) -> list[Step]:
+        """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
+        layout, rules = self.layout, self.job.rules
+        n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
+        examine = [
+            self.prepare(BUILD_HISTOGRAMS, n_trees * layout.n_bands * layout.n_groups),
+            self.prepare(SEARCH_CHILDREN, n_trees * layout.n_search_groups * layout.n_pair_teams),
+        ]
+        split = [
+            self.prepare(frontier.CHOOSE_SPLITS, n_trees),
+            self.prepare(rows.PARTITION_ROWS, n_blocks),
+        ]
+        n_steps = layout.max_nodes // 2
+        is_bounded = rules.max_leaves and n_steps <= _MAX_FIXED_STEPS
+        if not rules.max_leaves and layout.width >= (n_steps + 1) // 2:  # a step takes a level
+            n_steps = min(n_steps, rules.max_depth)
+            is_bounded = n_steps <= _MAX_FIXED_LEVELS
+        wave: list[Step] = [
+            self.prepare(frontier.SOW_TREES, n_trees),
+            self.prepare(rows.PLANT_ROWS, n_blocks),
+        ]
+        if is_bounded:
+            wave += (examine + split) * max(n_steps, 1)
+        else:
+            wave.append(lambda: self._until_finished(examine + split))
+        wave.append(self.prepare(frontier.CLOSE_TREES, n_trees))
+        if layout.n_sums:
+            wave.append(self.prepare(rows.SUM_LEAVES, n_blocks))
+        wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_blocks, scores)]
+        return wave * layout.n_waves
+
+    def _until_finished(self, step: list[Launch]) -> None:
+        while True:
+            self.device.replay(step, _STEPS_PER_LOOK)
+            if not self.device.records_to_host(Progress, self.job.work.progress)["n_pairs"].any():
+                return
+
+    def rewind(self, keys: np.ndarray) -> None:
+        """Empty the store, for as many rounds as there are keys."""
+        self.job.inputs.keys[: len(keys)] = self.device.to_device(keys)
+        self.job.clock.fill(0)
+
+    def collect(self, n_rounds: int) -> Store:
+        """The first rounds' trees on the host, valid until the next `rewind`."""
+        n_trees, store = n_rounds * self.layout.n_outputs, self.job.store
+        n_nodes = self.device.to_host(store.n_nodes[:n_trees])
+        used = slice(n_trees), slice(int(n_nodes.max()))
+        return Store(n_nodes, *(self.device.to_host(array[used]) for array in store[1:]))

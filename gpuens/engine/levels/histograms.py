@@ -1,0 +1,178 @@
+"""Sums the rows of a step's new nodes into partial histograms: only the smaller child's, where the
+parent's histogram is at hand."""
+
+from typing import NamedTuple
+
+from ...backend import Kernel, team
+from ...backend.dialect import SOLO, Bool, Int32, Int32s, Int64, Int64s, UInt8s, int32, int64
+from ..bins import QUAD
+from ..growth.records import BY_CLASS
+from .records import (
+    PACKED,
+    STRIDE,
+    Job,
+    Tree,
+    child_in_turn,
+    current_tree,
+    draw_of,
+    items_at,
+    needs_histograms,
+    span_of,
+)
+
+#: Features times planes that a GPU's team sums in scratch memory.
+SCRATCH_FEATURES = 16
+#: A CPU fetches the rows this far ahead. The items are padded by as many.
+AHEAD = 16
+
+_SCRATCH_CELLS = SCRATCH_FEATURES * STRIDE
+#: With fewer rows, emptying the scratch would take more global atomics than it saves.
+_SCRATCH_FROM_ROWS = 512
+
+
+class Pass(NamedTuple):
+    """Adds one array of amounts to the cells of a group of features."""
+
+    amounts: Int64s
+    cells: Int64s
+    #: A row's plane is this far from the first, times its label.
+    class_step: Int64
+    first_feature: Int32
+    n_features: Int32
+
+
+def _cells_for(job: Job, pass_: Pass, row: Int64) -> Int64s:
+    if BY_CLASS:
+        return team.tail(pass_.cells, job.inputs.labels[row] * pass_.class_step)
+    return pass_.cells
+
+
+def _add(cells: Int64s, index: Int64, amount: Int64, is_shared: Bool) -> None:
+    if is_shared:
+        team.global_add(cells, index, amount)
+    else:
+        team.add(cells, index, amount)
+
+
+def _add_quad(cells: Int64s, bins: UInt8s, amount: Int64, is_shared: Bool) -> None:
+    _add(cells, int64(bins[0]), amount, is_shared)
+    _add(cells, int64(bins[1]) + STRIDE, amount, is_shared)
+    _add(cells, int64(bins[2]) + 2 * STRIDE, amount, is_shared)
+    _add(cells, int64(bins[3]) + 3 * STRIDE, amount, is_shared)
+
+
+def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool) -> None:
+    """Neighbouring lanes read neighbouring features of a row."""
+    n_quads = pass_.n_features // QUAD
+    for i in range(team.lane(), int64(n) * n_quads, team.size()):
+        row = int64(items[int32(i // n_quads)])
+        first = (i % n_quads) * QUAD
+        bins = team.tail(job.table.by_row, row * job.table.row_bytes + pass_.first_feature + first)
+        cells = team.tail(_cells_for(job, pass_, row), first * STRIDE)
+        _add_quad(cells, bins, pass_.amounts[row], is_shared)
+
+
+def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
+    """The twin for one lane."""
+    table = team.tail(job.table.by_row, pass_.first_feature)
+    for i in range(int64(n)):
+        ahead = int64(items[i + AHEAD])
+        team.prefetch(table, ahead * job.table.row_bytes)
+        team.prefetch(table, ahead * job.table.row_bytes + pass_.n_features - 1)
+        team.prefetch(pass_.amounts, ahead)
+        row = int64(items[i])
+        bins = team.tail(table, row * job.table.row_bytes)
+        cells = _cells_for(job, pass_, row)
+        amount = pass_.amounts[row]
+        for first in range(0, int64(pass_.n_features), QUAD):
+            _add_quad(team.tail(cells, first * STRIDE), team.tail(bins, first), amount, False)
+
+
+def _add_through_scratch(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
+    scratch = team.scratch(int64, _SCRATCH_CELLS)
+    per_plane = int64(pass_.n_features) * STRIDE
+    n_cells = per_plane * (job.layout.n_planes if pass_.class_step > 0 else int32(1))
+    if n < _SCRATCH_FROM_ROWS or n_cells > _SCRATCH_CELLS:
+        _add_by_quad(job, pass_, items, n, True)
+        return
+    for cell in range(team.lane(), n_cells, team.size()):
+        scratch[cell] = 0
+    team.sync()
+    step = per_plane if pass_.class_step > 0 else int64(0)
+    local = Pass(pass_.amounts, scratch, step, pass_.first_feature, pass_.n_features)
+    _add_by_quad(job, local, items, n, False)
+    team.sync()
+    for cell in range(team.lane(), n_cells, team.size()):
+        if scratch[cell] != 0:
+            place = cell // per_plane * pass_.class_step + cell % per_plane
+            team.global_add(pass_.cells, place, scratch[cell])
+
+
+def _add_drawn(job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n: Int32) -> None:
+    """When nodes draw few features, summing just those beats subtraction."""
+    last = min(pass_.first_feature + pass_.n_features, job.table.n_features)
+    for feature in range(pass_.first_feature, last):
+        if draw_of(job, tree.work.buds[node], feature) < job.rules.n_drawn:
+            column = team.tail(job.table.by_column, int64(feature) * job.table.n_rows)
+            first = int64(feature - pass_.first_feature) * STRIDE
+            for i in range(team.lane(), n, team.size()):
+                cells = _cells_for(job, pass_, items[i])
+                _add(cells, first + column[items[i]], pass_.amounts[items[i]], not SOLO)
+
+
+def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) -> Pass:
+    """Passes add the amounts, then any hessians of their own, then any sizes."""
+    per_plane = int64(job.table.row_bytes) * STRIDE
+    first = int32(int64(group) * job.layout.group_size)
+    n_features = min(job.table.row_bytes - first, job.layout.group_size)
+    own = team.tail(cells, int64(first) * STRIDE)
+    if number == n_passes():
+        sizes = team.tail(own, job.layout.n_planes * per_plane)
+        return Pass(job.inputs.sizes, sizes, 0, first, n_features)
+    amounts = team.tail(job.inputs.amounts, (2 * int64(tree.output) + number) * job.table.n_rows)
+    step = per_plane * int64(BY_CLASS)
+    return Pass(amounts, team.tail(own, number * per_plane), step, first, n_features)
+
+
+def n_passes() -> Int32:
+    if BY_CLASS:
+        return 1
+    return 2 - int32(PACKED)
+
+
+def partial_of(job: Job, tree: Tree, index: Int32, turn: Int32, copy: Int32) -> Int64s:
+    number = (int64(turn) * job.layout.width + index) * job.layout.n_copies + copy
+    return team.tail(tree.work.partials, number * job.layout.n_cells)
+
+
+def _add_node(job: Job, tree: Tree, node: Int32, pass_: Pass, band: Int32) -> None:
+    first_block = int32(int64(band) * job.layout.blocks_per_band)
+    for block in range(
+        first_block, min(first_block + job.layout.blocks_per_band, job.layout.n_blocks)
+    ):
+        span = span_of(job, tree, 2 * block, node)
+        items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+        if job.layout.n_kept == 0:
+            _add_drawn(job, tree, node, pass_, items, span.n)
+        elif SOLO:
+            _add_by_row(job, pass_, items, span.n)
+        else:
+            _add_through_scratch(job, pass_, items, span.n)
+
+
+def build_histograms(task: Int32, job: Job) -> None:
+    layout = job.layout
+    group = task % layout.n_groups
+    band = task // layout.n_groups % layout.n_bands
+    tree = current_tree(job, task // layout.n_groups // layout.n_bands)
+    for index in range(tree.work.progress[0].n_pairs):
+        pair = tree.work.pairs[index]
+        if needs_histograms(job, tree, pair):
+            for turn in range(int32(1) if pair.inherits else pair.n_children):
+                cells = partial_of(job, tree, index, turn, band % layout.n_copies)
+                for number in range(n_passes() + int32(job.rules.has_sizes)):
+                    pass_ = _pass_for(job, tree, number, cells, group)
+                    _add_node(job, tree, child_in_turn(tree, pair, turn), pass_, band)
+
+
+BUILD_HISTOGRAMS = Kernel(build_histograms, lanes=512)

@@ -1,0 +1,241 @@
+"""Completes the histograms of a step's new nodes, and finds each one's best split in a group of
+features."""
+
+from ...backend import Kernel, team
+from ...backend.dialect import Bool, Int32, Int32s, Int64, Int64s, float64, int32, int64
+from ..arithmetic import to_order
+from ..bins import N_BINS
+from ..growth.cuts import cut_of, gain_of
+from ..growth.keys import count_up_to
+from ..growth.records import BY_CLASS
+from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
+from .frontier import beats, no_split
+from .histograms import partial_of
+from .records import (
+    STRIDE,
+    UNSEARCHED,
+    Job,
+    Pair,
+    Scale,
+    Split,
+    Tree,
+    child_in_turn,
+    current_tree,
+    draw_of,
+    may_split,
+    needs_histograms,
+)
+
+#: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.
+_PRIOR_ROWS = 10
+_HALF_WORDS = N_BINS // 32
+
+
+def _histogram_of(job: Job, tree: Tree, slot: Int32) -> Int64s:
+    return team.tail(tree.work.histograms, slot * job.layout.n_cells)
+
+
+def _complete(job: Job, tree: Tree, index: Int32, turn: Int32, first: Int64, n: Int32) -> None:
+    """Cells `first` to `first + n` of one child: by subtraction, or from the partial sums."""
+    pair = tree.work.pairs[index]
+    small = team.tail(_histogram_of(job, tree, pair.small_slot), first)
+    large = team.tail(_histogram_of(job, tree, pair.large_slot), first)
+    if turn == 1 and pair.inherits:
+        for cell in range(team.lane(), n, team.size()):
+            large[cell] -= small[cell]
+    else:
+        own = team.tail(_histogram_of(job, tree, _slot_in_turn(pair, turn)), first)
+        for copy in range(job.layout.n_copies):
+            partial = team.tail(partial_of(job, tree, index, turn, copy), first)
+            for cell in range(team.lane(), n, team.size()):
+                own[cell] = partial[cell] + (own[cell] if copy > 0 else int64(0))
+                partial[cell] = 0
+
+
+def _slot_in_turn(pair: Pair, turn: Int32) -> Int32:
+    return pair.large_slot if turn == 1 else pair.small_slot
+
+
+def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
+    favourite = int32(0)
+    if BY_CLASS:
+        heaviest = int64(0)
+        for plane in range(search.n_planes):
+            total = int64(0)
+            for bin_ in range(team.lane(), n_bins, team.size()):
+                total += search.cells[plane * search.per_plane + bin_]
+            total = team.sum(total)
+            favourite = plane if total > heaviest else favourite
+            heaviest = max(heaviest, total)
+    return favourite
+
+
+def _order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s) -> Int32:
+    """List the categories that are present, by their mean; return how many there are."""
+    keys = team.scratch(int64, N_BINS)
+    favourite = _heaviest_class(search, n_bins)
+    residual = int64(0)
+    mass = int64(0)
+    for bin_ in range(team.lane(), n_bins, team.size()):
+        residual += totals_at(search, bin_, favourite).residual
+        mass += totals_at(search, bin_, favourite).mass
+    mass = max(team.sum(mass), int64(1))
+    mean = float64(team.sum(residual)) / float64(mass)
+    prior = float64(mass) * _PRIOR_ROWS / float64(max(n_rows, int64(1)))
+    if BY_CLASS:
+        prior = float64(0)
+
+    n_present = int32(0)
+    for start in range(0, n_bins, team.size()):
+        bin_ = min(start + team.lane(), n_bins - 1)
+        own = totals_at(search, bin_, favourite)
+        is_present = team.covers(start + team.lane(), n_bins) and own.mass > 0
+        earlier, n_more = team.running_count(is_present)
+        if is_present:
+            excess = (float64(own.residual) - mean * float64(own.mass)) / (
+                float64(own.mass) + prior
+            )
+            keys[n_present + earlier] = (to_order(excess) & -N_BINS) | bin_
+        n_present += n_more
+    team.sync()
+    for i in range(team.lane(), n_present, team.size()):
+        bins[count_up_to(keys, n_present, keys[i]) - 1] = int32(keys[i] & (N_BINS - 1))
+    team.sync()
+    return n_present
+
+
+def _word(others: Int32s, index: Int32, inverts: Bool) -> Int64:
+    bits = int64(others[2 * index + 1]) * (int64(1) << 32) | (others[2 * index] & 0xFFFFFFFF)
+    return ~bits if inverts else bits
+
+
+def _describe(
+    search: Search,
+    places: Places,
+    tally: Tally,
+    found: Found,
+    scale: Scale,
+    feature: Int32,
+    draw: Int32,
+) -> Split:
+    """Bins that are empty in this node go to the heavier side, or between numbers to the nearer."""
+    totals = found.totals
+    value = value_of(search, totals.residual, totals.mass) * scale.value_unit
+    if found.merit < 0:
+        return no_split(found.merit, value)
+    others = team.scratch(int32, _HALF_WORDS)
+    for word in range(team.lane(), _HALF_WORDS, team.size()):
+        others[word] = 0
+    team.sync()
+    place = cut_of(found.merit)
+    left = left_of(tally, place)
+    left_is_heavier = left.mass > totals.mass - left.mass
+    n_alike = int32(0)
+    for other in range(team.lane(), places.n, team.size()):
+        n_alike += int32(left_of(tally, other).mass == left.mass)
+    n_alike = team.sum(n_alike)
+    cut = places.n if place + n_alike == places.n else place + ((n_alike + 1) >> 1)
+    missing_left = left_is_heavier
+    if places.is_listed:
+        for other in range(team.lane(), places.n, team.size()):
+            bin_ = places.bins[other]
+            is_other = (other <= place) != left_is_heavier
+            team.set_bits(others, bin_ >> 5, int32(int64(is_other) << (bin_ & 31)))
+        team.sync()
+        missing_left = ((others[0] & 1) == 1) != left_is_heavier
+    elif totals_at(search, 0, 0).mass > 0:
+        missing_left = places.missing_left
+    right_value = value_of(search, totals.residual - left.residual, totals.mass - left.mass)
+    split = Split(
+        found.merit,
+        draw,
+        feature,
+        cut,
+        missing_left,
+        _word(others, 0, left_is_heavier),
+        _word(others, 1, left_is_heavier),
+        _word(others, 2, left_is_heavier),
+        _word(others, 3, left_is_heavier),
+        value,
+        value_of(search, left.residual, left.mass) * scale.value_unit,
+        right_value * scale.value_unit,
+        gain_of(found.merit) * scale.gain_unit,
+        found.weight,
+    )
+    team.sync()
+    return split
+
+
+def _consider(
+    job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32, draw: Int32, rival: Split
+) -> Split:
+    """The better of `rival` and this feature's best split."""
+    tally = Tally(
+        team.scratch(int64, N_BINS), team.scratch(int64, N_BINS), team.scratch(int64, N_BINS)
+    )
+    bins = team.scratch(int32, N_BINS)
+    bud = tree.work.buds[node]
+    scale = job.inputs.scales[tree.output]
+    search = Search(
+        cells,
+        int64(job.table.row_bytes) * STRIDE,
+        job.layout.n_planes,
+        job.rules,
+        bud.lower / scale.value_unit,
+        bud.upper / scale.value_unit,
+        scale.penalty,
+        job.rules.directions[feature],
+        tree.store.splits[0].weight,
+    )
+    is_categorical = job.table.categorical[feature] != 0
+    n_places = job.table.n_bins[feature] - 1
+    n_arrangements = 1 + int32(totals_at(search, 0, 0).mass > 0 and not is_categorical)
+    if is_categorical:
+        n_places = _order_categories(search, n_places + 1, tree.store.n_rows[node], bins)
+    best = rival
+    for arrangement in range(n_arrangements):
+        places = Places(bins, is_categorical, n_places, arrangement == 1)
+        found = best_cut(search, places, tally)
+        if beats(found.merit, draw, best):
+            best = _describe(search, places, tally, found, scale, feature, draw)
+    return best
+
+
+def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
+    layout = job.layout
+    pair = tree.work.pairs[index]
+    node = child_in_turn(tree, pair, turn)
+    histogram = _histogram_of(job, tree, _slot_in_turn(pair, turn))
+    best = no_split(UNSEARCHED, 0)
+    first = int32(int64(group) * job.table.n_features // layout.n_search_groups)
+    last = int32(int64(group + 1) * job.table.n_features // layout.n_search_groups)
+    for feature in range(first, last):
+        draw = draw_of(job, tree.work.buds[node], feature)
+        is_drawn = draw < job.rules.n_drawn
+        if is_drawn or layout.n_kept > 0:
+            for plane in range(layout.n_planes + int32(job.rules.has_sizes)):
+                first_cell = (int64(plane) * job.table.row_bytes + feature) * STRIDE
+                _complete(job, tree, index, turn, first_cell, job.table.n_bins[feature])
+            team.sync()
+        if is_drawn and (node == 0 or may_split(job, tree, node)):
+            cells = team.tail(histogram, int64(feature) * STRIDE)
+            best = _consider(job, tree, node, cells, feature, draw, best)
+    return best
+
+
+def search_children(task: Int32, job: Job) -> None:
+    layout = job.layout
+    group = task // layout.n_pair_teams % layout.n_search_groups
+    tree = current_tree(job, task // layout.n_pair_teams // layout.n_search_groups)
+    n_pairs = int32(tree.work.progress[0].n_pairs)
+    for index in range(task % layout.n_pair_teams, n_pairs, layout.n_pair_teams):
+        pair = tree.work.pairs[index]
+        if needs_histograms(job, tree, pair):
+            for turn in range(pair.n_children):
+                best = _search_child(job, tree, index, turn, group)
+                if team.lane() == 0:
+                    place = (2 * int64(index) + turn) * layout.n_search_groups + group
+                    tree.work.candidates[place] = best
+
+
+SEARCH_CHILDREN = Kernel(search_children)

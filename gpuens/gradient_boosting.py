@@ -1,0 +1,248 @@
+"""Gradient boosting for classes and for numbers."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+
+from . import losses
+from ._boosted_model import Sample
+from ._fitting import store_parameters
+from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
+from .inputs.targets import apply_class_weight, check_target_range, encode_labels, known_labels
+
+_CLASSIFICATION_LOSSES = {"log_loss": losses.LogLoss, "exponential": losses.Exponential}
+_REGRESSION_LOSSES: dict[str, Any] = {
+    "squared_error": losses.SquaredError,
+    "absolute_error": losses.AbsoluteError,
+    "huber": losses.Huber,
+    "quantile": losses.Quantile,
+    "poisson": losses.Poisson,
+    "gamma": losses.Gamma,
+    "tweedie": losses.Tweedie,
+}
+_SUREST = 1 - 2.0**-23
+
+
+def _resolve(loss: Any, own: dict[str, Any], others: dict[str, Any], *arguments: float) -> Any:
+    if isinstance(loss, tuple(others.values())):
+        raise ValueError(f"The loss {loss!r} is for another task. Use one of {', '.join(own)}.")
+    return own[loss](*arguments) if isinstance(loss, str) else loss
+
+
+def _probabilities(log_odds: np.ndarray) -> np.ndarray:
+    if log_odds.shape[1] == 1:
+        return expit(log_odds * [-1, 1])
+    return softmax(log_odds, axis=1)
+
+
+class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
+    """Gradient boosting with the parameters and attributes of scikit-learn's.
+
+    It adds `l2_regularization`, `max_bins`, `categorical_features`, `monotonic_cst` and
+    `class_weight` as in `HistGradientBoostingClassifier`, and `n_jobs` and `device`. `loss` may be
+    a `gpuens.losses.Loss`.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuens import GradientBoostingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GradientBoostingClassifier().fit(X, y).predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    """
+
+    _parameter_constraints = {
+        **SHARED_CONSTRAINTS,
+        "loss": [StrOptions(set(_CLASSIFICATION_LOSSES)), losses.Loss],
+        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+    loss: Any
+    class_weight: Any
+
+    def __init__(
+        self,
+        *,
+        loss: str | losses.Loss = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        l2_regularization: float = 0.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _resolve_loss(self) -> losses.Loss:
+        return _resolve(self.loss, _CLASSIFICATION_LOSSES, _REGRESSION_LOSSES)
+
+    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+        if learns:
+            (self.classes_,), columns = encode_labels(y[:, None])
+            self.n_classes_ = len(self.classes_)
+            self.n_trees_per_iteration_ = 1 if self.n_classes_ == 2 else self.n_classes_
+        labels = columns[:, 0] if learns else known_labels(y, self.classes_)
+        weights = apply_class_weight(self.class_weight, y, labels[:, None], weights, weights)
+        if learns and np.count_nonzero(np.bincount(labels, weights)) < 2:
+            raise ValueError("y has 1 class with a positive weight, but at least 2 are required.")
+        return labels.astype(np.float64), weights
+
+    def _best_constant(self, sample: Sample) -> np.ndarray:
+        if self.n_classes_ == 2:
+            return super()._best_constant(sample)
+        priors = losses.log_priors(sample.y, sample.weights, self.n_classes_)
+        return priors - priors.mean()
+
+    def _constant_estimator(self, output: np.ndarray) -> Any:
+        numbers = np.arange(self.n_classes_)
+        return DummyClassifier().fit(numbers[:, None], numbers, _probabilities(output[None])[0])
+
+    def _init_output(self, X: Any) -> np.ndarray:
+        logs = np.log(np.clip(self.init_.predict_proba(X), 1 - _SUREST, _SUREST))
+        if logs.shape[1:] != (self.n_classes_,):
+            raise ValueError(f"init must give a probability for each of {self.n_classes_} classes.")
+        return np.diff(logs) if self.n_classes_ == 2 else logs - logs.mean(axis=1, keepdims=True)
+
+    def _to_classes(self, raw: np.ndarray) -> np.ndarray:
+        log_odds = self._loss.to_output(raw)
+        if self.n_classes_ == 2:
+            return self.classes_.take(log_odds[:, 0] > 0)
+        return self.classes_[log_odds.argmax(axis=1)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The raw scores: one per row for two classes, else one per row and class."""
+        raw = self._raw_predict(X)
+        return raw[:, 0] if self.n_classes_ == 2 else raw
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class."""
+        return self._to_classes(self._raw_predict(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class."""
+        raw = self._raw_predict(X)
+        return _probabilities(self._loss.to_output(raw))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """The raw scores after each round; shape (n_rows, n_trees_per_iteration_)."""
+        return self._staged_raw_predict(X)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        return (self._to_classes(raw) for raw in self._staged_raw_predict(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round."""
+        return (_probabilities(self._loss.to_output(raw)) for raw in self._staged_raw_predict(X))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf in each tree; shape (n_rows, n_estimators_, n_trees_per_iteration_)."""
+        return super().apply(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
+
+
+class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
+    """Gradient boosting with the parameters and attributes of scikit-learn's.
+
+    It adds `l2_regularization`, `max_bins`, `categorical_features` and `monotonic_cst` as in
+    `HistGradientBoostingRegressor`, and `n_jobs` and `device`. `loss` may also be "poisson",
+    "gamma", "tweedie" or a `gpuens.losses.Loss`.
+
+    >>> from gpuens import GradientBoostingRegressor
+    >>> model = GradientBoostingRegressor(loss="poisson").fit([[0], [0], [1], [1]], [1, 3, 8, 12])
+    >>> model.predict([[0], [1]]).round(2)
+    array([ 2., 10.])
+    """
+
+    _parameter_constraints = {
+        **SHARED_CONSTRAINTS,
+        "loss": [StrOptions(set(_REGRESSION_LOSSES)), losses.Loss],
+        "alpha": [Interval(Real, 0.0, 1.0, closed="neither")],
+    }
+    loss: Any
+    alpha: float
+
+    def __init__(
+        self,
+        *,
+        loss: str | losses.Loss = "squared_error",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        alpha: float = 0.9,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        l2_regularization: float = 0.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _resolve_loss(self) -> losses.Loss:
+        alpha = [self.alpha] if self.loss in ("huber", "quantile") else []
+        return _resolve(self.loss, _REGRESSION_LOSSES, _CLASSIFICATION_LOSSES, *alpha)
+
+    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+        check_target_range(y, weights, counts=False)
+        self.n_trees_per_iteration_ = 1
+        return y, weights
+
+    def _constant_estimator(self, output: np.ndarray) -> Any:
+        return DummyRegressor().fit([[0]], output)
+
+    def _init_output(self, X: Any) -> np.ndarray:
+        return np.asarray(self.init_.predict(X), np.float64).reshape(-1, 1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean, median or quantile that the loss aims at."""
+        raw = self._raw_predict(X)
+        return self._loss.to_output(raw[:, 0])
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        return (self._loss.to_output(raw[:, 0]) for raw in self._staged_raw_predict(X))

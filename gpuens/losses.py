@@ -1,0 +1,337 @@
+"""Losses for gradient boosting: the built-in ones, and the base class of your own."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .engine.boosting import formulas
+from .engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
+
+__all__ = [
+    "AbsoluteError",
+    "Exponential",
+    "Gamma",
+    "Huber",
+    "LogLoss",
+    "Loss",
+    "Poisson",
+    "Quantile",
+    "SquaredError",
+    "Tweedie",
+]
+
+#: No class starts with a lower chance than this.
+_RAREST = 1e-15
+#: On a logarithmic scale. Where the curvature vanishes, a Newton step would have no bound.
+_MAX_LOG_STEP = 5.0
+
+
+class Loss(ABC):
+    """The base class of a loss of your own. Only `evaluate` is required.
+
+    >>> import numpy as np
+    >>> from gpuens import GradientBoostingRegressor
+    >>> from gpuens.losses import Loss
+    >>> class PseudoHuber(Loss):
+    ...     def evaluate(self, y, raw, xp):
+    ...         root = xp.sqrt(1 + (raw - y) ** 2)
+    ...         return root - 1, (raw - y) / root, 1 / root
+    >>> X = np.linspace(0, 1, 100)[:, None]
+    >>> GradientBoostingRegressor(loss=PseudoHuber()).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.99
+    True
+    """
+
+    #: The largest value of a leaf, before the learning rate.
+    max_step: ClassVar[float] = math.inf
+
+    @abstractmethod
+    def evaluate(self, y: Any, raw: Any, xp: Any) -> tuple[Any, Any, Any]:
+        """Each row's loss, and its gradient and hessian by `raw`, before any weights.
+
+        `xp` is NumPy or CuPy, as the arrays are. For a classifier y holds class numbers, and `raw`
+        is log-odds, or one column per class if there are more than two. The hessian may be any
+        positive stand-in, or a single number; its sign is dropped.
+        """
+
+    def to_output(self, raw: np.ndarray) -> np.ndarray:
+        """From raw scores to a regressor's predictions, or to a classifier's log-odds."""
+        return raw
+
+    def from_output(self, output: np.ndarray) -> np.ndarray:
+        """The inverse of `to_output`. It is needed only with an `init` estimator."""
+        if type(self).to_output is not Loss.to_output:
+            raise ValueError(f"With init, the loss {self!r} needs a from_output method.")
+        return output
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        """The best constant raw score. With more than two classes, their priors serve instead."""
+
+        def mean_loss(raw: float) -> float:
+            return np.average(self._checked(y.copy(), np.full(len(y), raw), np)[0], weights=weights)
+
+        with np.errstate(all="ignore"):
+            found = minimize_scalar(mean_loss)
+        if not np.isfinite(found.fun) or not np.isfinite(found.x):
+            raise ValueError(f"The loss {self!r} is not finite, or has no best constant score.")
+        return float(found.x)
+
+    def _check_targets(self, y: np.ndarray) -> None:
+        """Any finite targets will do, unless a subclass says otherwise."""
+        return
+
+    def _checked(self, y: Any, raw: Any, xp: Any) -> list[Any]:
+        terms = self.evaluate(y, raw, xp)
+        if not isinstance(terms, tuple | list) or len(terms) != 3:
+            raise ValueError(f"The loss {self!r} must return a value, a gradient and a hessian.")
+        arrays = [xp.asarray(each) for each in terms]
+        if arrays[2].ndim == 0:
+            arrays[2] = xp.broadcast_to(arrays[2], raw.shape)
+        shapes = y.shape, raw.shape, raw.shape
+        for name, array, shape in zip(
+            ("value", "gradient", "hessian"), arrays, shapes, strict=True
+        ):
+            if array.shape != shape:
+                raise ValueError(
+                    f"The loss {self!r} gave a {name} of shape {array.shape}, not {shape}."
+                )
+        return arrays
+
+    def _objective(self, n_outputs: int) -> Objective:
+        return Objective(repr(self), partial(by_array_code, self._checked), max_step=self.max_step)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class _Compiled(Loss):
+    """Its formula runs inside the kernels. `evaluate` runs the same one, on NumPy arrays."""
+
+    _formula: ClassVar[Callable[..., Any]]
+    #: What scikit-learn's `train_score_` is, as a multiple of the loss.
+    _score_factor = 1.0
+
+    @property
+    def _parameter(self) -> float:
+        return 0.0
+
+    def _parameter_for(self, y: np.ndarray, raw: np.ndarray) -> float:
+        return self._parameter
+
+    def evaluate(self, y: Any, raw: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+        if xp is np:
+            return formulas.on_host(type(self)._formula, self._parameter_for(y, raw), y, raw)
+        return tuple(map(xp.asarray, _Compiled.evaluate(self, xp.asnumpy(y), xp.asnumpy(raw))))
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(y[0] + np.average(y - y[0], weights=weights))  # exact if y is constant
+
+    def _objective(self, n_outputs: int) -> Objective:
+        objective = super()._objective(n_outputs)
+        if type(self).evaluate is _Compiled.evaluate:
+            formula = partial(by_formula, type(self)._formula)
+            objective = replace(objective, evaluation=by_softmax if n_outputs > 1 else formula)
+        # Each class's step assumes that the others stand still.
+        damping = (n_outputs - 1) / n_outputs if n_outputs > 1 else 1.0
+        return replace(
+            objective, parameter=self._parameter, damping=damping, score_factor=self._score_factor
+        )
+
+
+class SquaredError(_Compiled):
+    """Half the squared error: `loss="squared_error"`.
+
+    >>> SquaredError().evaluate([1.0], [4.0])
+    (array([4.5]), array([3.]), array([1.]))
+    """
+
+    _formula = formulas.squared_error
+    _score_factor = 2.0
+
+
+class _Robust(_Compiled):
+    _leaf_quantile = 0.5
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(np.quantile(y, self._leaf_quantile, method="inverted_cdf", weights=weights))
+
+    def _objective(self, n_outputs: int) -> Objective:
+        return replace(super()._objective(n_outputs), leaf_quantile=self._leaf_quantile)
+
+
+def _check_share(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"{name} must be above 0 and below 1, not {value!r}.")
+
+
+class AbsoluteError(_Robust):
+    """The absolute error, for the median: `loss="absolute_error"`.
+
+    >>> AbsoluteError().baseline([1.0, 2.0, 90.0], None)
+    2.0
+    """
+
+    _formula = formulas.absolute_error
+
+
+@dataclass(frozen=True)
+class Quantile(_Robust):
+    """The pinball loss, for the quantile `alpha`: `loss="quantile"`.
+
+    >>> Quantile(0.75).evaluate([1.0, 1.0], [0.0, 2.0])[0]
+    array([0.75, 0.25])
+    """
+
+    alpha: float = 0.9
+    _formula = formulas.pinball
+
+    def __post_init__(self) -> None:
+        _check_share("alpha", self.alpha)
+
+    @property
+    def _parameter(self) -> float:
+        return self.alpha
+
+    _leaf_quantile = _parameter  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class Huber(_Robust):
+    """Squared error for the share `alpha` of the smallest errors, absolute error beyond: `"huber"`.
+
+    The boundary is found anew in each round, and from the arrays given to `evaluate`.
+
+    >>> Huber(0.5).evaluate([0.0, 0.0, 0.0], [1.0, 2.0, 50.0])[1]
+    array([1., 2., 2.])
+    """
+
+    alpha: float = 0.9
+    _formula = formulas.huber
+
+    def __post_init__(self) -> None:
+        _check_share("alpha", self.alpha)
+
+    def _parameter_for(self, y: np.ndarray, raw: np.ndarray) -> float:
+        return float(np.quantile(np.abs(np.subtract(y, raw)), self.alpha, method="inverted_cdf"))
+
+    def _objective(self, n_outputs: int) -> Objective:
+        return replace(super()._objective(n_outputs), inlier_share=self.alpha)
+
+
+class _LogLink(_Compiled):
+    """The raw score is the logarithm of the prediction. Terms in y alone are left out."""
+
+    max_step = _MAX_LOG_STEP
+
+    def to_output(self, raw: np.ndarray) -> np.ndarray:
+        return np.exp(raw)
+
+    def from_output(self, output: np.ndarray) -> np.ndarray:
+        if output.min() <= 0:
+            raise ValueError(f"With the loss {self!r}, init must predict positive values.")
+        return np.log(output)
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        mean = super().baseline(y, weights)
+        if mean <= 0:
+            raise ValueError(f"The loss {self!r} needs a y with a positive sum.")
+        return math.log(mean)
+
+    def _check_targets(self, y: np.ndarray) -> None:
+        if y.min() < 0:
+            raise ValueError(f"The loss {self!r} needs a y with no negative value.")
+
+
+class Poisson(_LogLink):
+    """Half the Poisson deviance, for counts and rates: `loss="poisson"`.
+
+    >>> Poisson().evaluate([3.0], [0.0])[1]
+    array([-2.])
+    """
+
+    _formula = formulas.poisson
+
+
+class Gamma(_LogLink):
+    """Half the gamma deviance, for positive amounts: `loss="gamma"`.
+
+    >>> Gamma().evaluate([3.0], [0.0])[2]
+    array([3.])
+    """
+
+    _formula = formulas.gamma
+
+    def _check_targets(self, y: np.ndarray) -> None:
+        if y.min() <= 0:
+            raise ValueError(f"The loss {self!r} needs a y with only positive values.")
+
+
+@dataclass(frozen=True)
+class Tweedie(_LogLink):
+    """Half the Tweedie deviance, for amounts that are often zero: `loss="tweedie"`.
+
+    `power` lies between 1 (Poisson) and 2 (gamma).
+
+    >>> Tweedie(1.25).evaluate([0.0], [0.0])[2]
+    array([0.75])
+    """
+
+    power: float = 1.5
+    _formula = formulas.tweedie
+
+    def __post_init__(self) -> None:
+        _check_share("power - 1", self.power - 1)
+
+    @property
+    def _parameter(self) -> float:
+        return self.power
+
+
+class LogLoss(_Compiled):
+    """The negative log-likelihood of two or more classes: `loss="log_loss"`.
+
+    >>> LogLoss().evaluate([1.0], [0.0])[1:]
+    (array([-0.5]), array([0.25]))
+    """
+
+    _formula = formulas.logistic
+    max_step = _MAX_LOG_STEP
+
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+        negative, positive = log_priors(y, weights, 2)
+        return float(self.from_output(positive - negative))
+
+    def _objective(self, n_outputs: int) -> Objective:
+        return replace(super()._objective(n_outputs), score_factor=1.0 + (n_outputs == 1))
+
+
+class Exponential(_Compiled):
+    """AdaBoost's loss, for two classes: `loss="exponential"`.
+
+    >>> Exponential().evaluate([0.0], [0.0])
+    (array([1.]), array([1.]), array([1.]))
+    """
+
+    _formula = formulas.exponential
+
+    def to_output(self, raw: np.ndarray) -> np.ndarray:
+        return 2 * raw
+
+    def from_output(self, output: np.ndarray) -> np.ndarray:
+        return output / 2
+
+    baseline = LogLoss.baseline
+
+    def _check_targets(self, y: np.ndarray) -> None:
+        if y.max() > 1:
+            raise ValueError("loss='exponential' is only suitable for a binary classification.")
+
+
+def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
+    totals = np.bincount(np.asarray(y, np.intp), weights, n_classes)
+    return np.array([math.log(max(share, _RAREST)) for share in totals / totals.sum()])

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from gpuens.backend import get_device
+from gpuens.engine import bins
+
+from ..properties import for_all, st
+
+
+def encode(column, max_bins=255, device="cpu"):
+    device, X = get_device(device), np.asarray(column, float)[:, None]
+    table, edges = bins.encode(device, [(X, np.arange(len(X)))], np.zeros(1, bool), max_bins)
+    assert np.array_equal(device.to_host(table.by_row)[:, 0], device.to_host(table.by_column)[0])
+    return device.to_host(table.by_column)[0], edges[0, 1 : device.to_host(table.n_bins)[0] - 1]
+
+
+@for_all(
+    150,
+    values=st.lists(st.floats() | st.sampled_from([0, 1]), min_size=1),
+    max_bins=st.integers(2, 12),
+)
+def test_bins_agree_with_their_edges(values, max_bins):
+    codes, edges = encode(values, max_bins)
+    present = ~np.isnan(values)
+    assert np.array_equal(codes, (np.searchsorted(edges, values) + 1) * present)
+    n_distinct = len(np.unique(np.compress(present, values)))
+    assert len(np.unique(codes[present])) == (len(edges) + 1 if n_distinct else 0) <= max_bins
+    assert n_distinct > max_bins or len(edges) == max(n_distinct - 1, 0)
+
+
+@pytest.mark.parametrize("share_of_zeros", [0, 0.5, 0.9])
+def test_bins_are_used_and_finer_in_the_tails(device, share_of_zeros):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000) * (rng.random(20_000) >= share_of_zeros)
+    codes, _ = encode(x, device=device)
+    sizes = np.bincount(codes)[1:]
+    assert 230 <= len(sizes) <= 255
+    assert sizes[0] == sizes[-1] == 1
+    assert np.sort(sizes)[-2] <= 4 * np.count_nonzero(x) / len(sizes)
+    if share_of_zeros:
+        assert not x[codes == codes[x == 0][0]].any()
+    assert np.array_equal(codes, encode(x)[0])
+
+
+def test_a_rare_flag_keeps_its_bin():
+    flag = np.arange(2_000_000) % 80_000 == 0
+    assert np.array_equal(encode(flag)[0], flag + 1)
