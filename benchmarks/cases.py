@@ -8,7 +8,7 @@ from typing import Any
 from . import datasets
 from .datasets import Dataset
 
-_BOOSTING = {"max_depth": 6, "l2_regularization": 1.0}
+BOOSTING = {"max_depth": 6, "l2_regularization": 1.0}
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Case:
         settings = "".join(
             f", {name}={value}"
             for name, value in self.settings.items()
-            if self.family != "GradientBoosting" or _BOOSTING.get(name) != value
+            if self.family != "GradientBoosting" or BOOSTING.get(name) != value
         )
         return f"{self.family}: {self.data.name}{settings}"
 
@@ -41,12 +41,12 @@ def cases(n_rows: int, folder: Path | None) -> Iterator[Case]:
     yield Case("ExtraTrees", smaller)
     yield Case("AdaBoost", main)
     yield Case("AdaBoost", smaller)
-    yield Case("GradientBoosting", main, _BOOSTING)
-    yield Case("GradientBoosting", main, {**_BOOSTING, "subsample": 0.5})
-    yield Case("GradientBoosting", main, {**_BOOSTING, "max_depth": 10})
-    yield Case("GradientBoosting", smaller, {**_BOOSTING, "max_depth": 3})
-    yield Case("GradientBoosting", datasets.queries(n_rows), _BOOSTING)
+    yield Case("GradientBoosting", main, BOOSTING)
+    yield Case("GradientBoosting", main, {**BOOSTING, "subsample": 0.5})
+    yield Case("GradientBoosting", main, {**BOOSTING, "max_depth": 10})
+    yield Case("GradientBoosting", smaller, {**BOOSTING, "max_depth": 3})
+    yield Case("GradientBoosting", datasets.queries(n_rows), BOOSTING)
     for table in datasets.tables(folder):
-        yield Case("GradientBoosting", table.as_numbers(), _BOOSTING)
+        yield Case("GradientBoosting", table.as_numbers(), BOOSTING)
         # With NaN, scikit-learn-intelex would hand the fit over to scikit-learn.
         yield Case("RandomForest", table.as_numbers(missing=-1))

@@ -94,7 +94,7 @@ def queries(n_rows: int, n_features: int = 28, seed: int = 0) -> Dataset:
     return Dataset(f"{_shape(n_rows, n_features)}, queries", "Ranker", *halves)
 
 
-def tables(folder: Path | None) -> list[Dataset]:
+def tables(folder: Path | None, seed: int = 0) -> list[Dataset]:
     """Frames with their categories and missing values, and labels as integers."""
     found = []
     for path in sorted(folder.glob("*.csv*")) if folder else []:
@@ -102,7 +102,9 @@ def tables(folder: Path | None) -> list[Dataset]:
         y = frame.pop("target").to_numpy()
         frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
         if name in _REGRESSION_TABLES:
-            found.append(split(name, "Regressor", frame, y.astype(float)))
+            found.append(split(name, "Regressor", frame, y.astype(float), seed))
         else:
-            found.append(split(name, "Classifier", frame, np.unique(y, return_inverse=True)[1]))
+            found.append(
+                split(name, "Classifier", frame, np.unique(y, return_inverse=True)[1], seed)
+            )
     return found

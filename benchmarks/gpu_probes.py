@@ -27,6 +27,11 @@ def _models(n_trees: int) -> list[Any]:
         gpuens.RandomForestClassifier(n_trees),
         gpuens.RandomForestRegressor(n_trees, max_features=0.3, max_depth=16),
         gpuens.ExtraTreesClassifier(n_trees, criterion="entropy", max_depth=16),
+        gpuens.GradientBoostingClassifier(n_estimators=n_trees, max_depth=6),
+        gpuens.GradientBoostingRegressor(n_estimators=n_trees, loss="huber", subsample=0.5),
+        gpuens.GradientBoostingRanker(n_estimators=n_trees),
+        gpuens.AdaBoostClassifier(gpuens.DecisionTreeClassifier(max_depth=1), n_estimators=n_trees),
+        gpuens.AdaBoostRegressor(gpuens.DecisionTreeRegressor(max_depth=3), n_estimators=n_trees),
     ]
 
 
@@ -36,12 +41,14 @@ def _workloads(n_rows: int, n_trees: int, rough: bool) -> Iterator[Workload]:
     regression = datasets.regression(n_rows)
     for model in _models(n_trees):
         data, rng = classes if is_classifier(model) else regression, np.random.default_rng(0)
-        X, arguments = data.X, {"y": data.y}
+        X, arguments, query = data.X, {"y": data.y}, np.arange(len(data.y)) // 50
+        if isinstance(model, gpuens.GradientBoostingRanker):
+            arguments = {"y": np.maximum(data.y // 5, 0), "qid": query}
         if rough:
             X = np.where(rng.random(X.shape) < 0.05, np.nan, X)
             X[:, 0] = np.floor(8 * X[:, 0]) % 20
-            arguments["sample_weight"] = rng.lognormal(size=len(X))
-            model.set_params(categorical_features=[0])
+            arguments["sample_weight"] = rng.lognormal(size=len(X))[query]
+            model.set_params(**{name: [0] for name in model.get_params() if "categorical" in name})
         name = f"{type(model).__name__}, {data.name}{', rough' * rough}"
         yield name, model.set_params(random_state=0), X, arguments
 

@@ -16,9 +16,9 @@ _SLICES_PER_THREAD = 32
 
 @cache
 def _compiled(variant: Variant) -> Any:
-    from .cpu_compiler import compile_variant  # importing Numba takes a while
+    from .cpu_loader import load  # importing LLVM takes a while
 
-    return compile_variant(variant)
+    return load(variant)
 
 
 class Cpu(Device):

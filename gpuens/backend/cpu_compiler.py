@@ -4,11 +4,9 @@ Helpers are typed and lowered one by one, but optimised and turned into machine 
 are inlined in a kernel, which takes a fraction of the time that nested `njit` functions take.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -51,16 +49,20 @@ class _Unfinished(JITCodeLibrary):
         self._finalized = True
 
 
-def lower(function: FunctionType, parameters: tuple[Any, ...], result: Any) -> Any:
+def _compile(function: FunctionType, parameters: Any, result: Any, library: Any) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.no_rewrites = flags.forceinline = True
     flags.nrt = False
     flags.error_model = "numpy"
     typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Unfinished(target.codegen(), function.__name__)
-    library.vector_width = vars(function).get("vector_width")
     return compiler.compile_extra(typing, target, function, parameters, result, flags, {}, library)
+
+
+def lower(function: FunctionType, parameters: tuple[Any, ...], result: Any) -> Any:
+    library = _Unfinished(cpu_target.target_context.codegen(), function.__name__)
+    library.vector_width = vars(function).get("vector_width")
+    return _compile(function, parameters, result, library)
 
 
 class NumbaBinder(Binder):
@@ -137,32 +139,19 @@ def _run_tasks(first: int, last: int, address: int) -> None:
 _binder = NumbaBinder()
 
 
-class Compiled(NamedTuple):
-    #: Takes the first task, the last, and the address of the arguments. It releases the GIL.
-    run: Callable[[int, int, int], None]
-    #: Of the same function, for compiled code to call.
-    address: int
-
-
-@cache
-def _compile(variant: Variant) -> Compiled:
-    scope = {
-        "__name__": __name__,
-        "_KERNEL": _binder.helper(variant.kernel.function, variant.options),
-        "_LOAD": _loader(variant.arguments),
-    }
-    entry = FunctionType(_run_tasks.__code__, scope)
-    # Numba's disk cache looks at the name, the bytecode and this file's date, not at the helpers.
-    entry.__qualname__ = f"{variant.kernel.name}_{variant.fingerprint}"
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True)(entry)
-    with suppress(RuntimeError):  # no folder is writable
-        dispatcher.enable_caching()
-    dispatcher.compile(types.none(types.int64, types.int64, types.int64))
-    dispatcher.disable_compile()
-    (result,) = dispatcher.overloads.values()
-    return Compiled(dispatcher, result.library.get_pointer_to_function(result.fndesc.mangled_name))
-
-
-def compile_variant(variant: Variant) -> Compiled:
+def compile_variant(variant: Variant) -> bytes:
+    """The name of a function like `_run_tasks`, a zero byte, and the object file that holds it."""
     with global_compiler_lock:
-        return _compile(variant)
+        scope = {
+            "__name__": __name__,
+            "_KERNEL": _binder.helper(variant.kernel.function, variant.options),
+            "_LOAD": _loader(variant.arguments),
+        }
+        entry = FunctionType(_run_tasks.__code__, scope)
+        entry.__qualname__ = variant.kernel.name  # for profilers
+        library = cpu_target.target_context.codegen().create_library(entry.__qualname__)
+        library.enable_object_caching()
+        compiled = _compile(entry, (types.int64,) * 3, types.none, library)
+        name = compiled.fndesc.mangled_name
+        library.get_pointer_to_function(name)
+        return name.encode() + b"\0" + library._get_compiled_object()

@@ -1,10 +1,6 @@
 """An NVIDIA GPU as a device: CuPy arrays, and one block of lanes per task."""
 
-import os
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +8,7 @@ import cupy
 import numpy as np
 
 from . import nvrtc
+from .code_cache import cached_code
 from .cuda_source import cuda_source
 from .device import Device, Item, Launch, Tuning
 from .kernel import Variant
@@ -94,16 +91,7 @@ def current_index() -> int:
 
 
 def machine_code(variant: Variant, lanes: int, capability: int) -> bytes:
-    """Compile, or reuse what an earlier process left in CuPy's cache folder."""
-    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
-    target = "_".join(map(str, (lanes, capability, *nvrtc.version(), cupy.__version__)))
-    path = folder / f"gpuens_{variant.kernel.name}_{variant.fingerprint}_{target}.cubin"
-    with suppress(OSError):
-        return path.read_bytes()
-    image = nvrtc.compile_source(cuda_source(variant, lanes), capability).image
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as unfinished:
-            unfinished.write(image)
-        os.replace(unfinished.name, path)
-    return image
+    target = lanes, capability, nvrtc.version(), cupy.__version__
+    return cached_code(
+        variant, target, lambda: nvrtc.compile_source(cuda_source(variant, lanes), capability).image
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..backend import team
-from ..backend.dialect import Float64, Float64s, Int32, Int64, float64, int64
+from ..backend.dialect import Float64, Float64s, Int32, Int64, float64, int64, vectorized
 
 INFINITY_BITS = int64(0x7FF << 52)
 
@@ -56,6 +56,7 @@ def nearest(value: Float64) -> Int64:
     return team.to_bits(value + _ROUNDER) - team.to_bits(_ROUNDER)
 
 
+@vectorized(32)
 def exact_sum(values: Float64s, n: Int32) -> Float64:
     """Collective: a sum that does not depend on order. Not finite if some value is not."""
     largest = int64(0)

@@ -32,6 +32,8 @@ QUAD = 4
 
 #: An eighth of the bins cover each outer fortieth of the rows, if there are bins to spare.
 _TAIL_ROWS, _TAIL_MARKS, _TAILS_FROM = 40, 8, 64
+#: The outermost bins hold one row in this many.
+_END_ROWS = 10_000
 _MAX_MARKS_PER_BIN = 64
 _TILE = 256
 
@@ -80,8 +82,10 @@ def _position(mark: Int32, n_marks: Int32, n: Int32) -> Int32:
     reach = max(n // _TAIL_ROWS, n_tail) if n_tail > 0 else int32(0)
     inwards = min(mark, n_marks - 1 - mark)
     if inwards < n_tail:
-        growth = exp(log(float64(reach - n_tail + 1)) * float64(inwards) / float64(n_tail - 1))
-        distance = inwards + int32(growth) - 1
+        nearest = float64(n // _END_ROWS + 1)
+        ratio = float64(reach - n_tail + 1) / nearest
+        growth = exp(log(ratio) * float64(inwards) / float64(n_tail - 1))
+        distance = inwards + int32(nearest * growth) - 1
         return distance if inwards == mark else n - 2 - distance
     covered = int64(n - 1 - 2 * reach) * (mark - n_tail + 1) // (n_marks - 2 * n_tail + 1)
     return reach + int32(covered)

@@ -10,6 +10,8 @@ import pytest
 
 from gpuens import RandomForestClassifier
 from gpuens.backend import get_device, selection, threads
+from gpuens.backend.code_cache import cached_code
+from gpuens.engine import sampling
 
 from ..helpers import make_data
 
@@ -94,3 +96,16 @@ def test_a_failure_on_one_thread_stops_all():
     with pytest.raises(KeyError):
         threads.share(range(10**9), work, 3)
     assert len(done) < 10**8
+
+
+def test_compiled_code_is_reused_unless_it_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUENS_CACHE_DIR", str(tmp_path))
+    variant = sampling._draw_bootstraps.variant({})
+    assert cached_code(variant, "chip", lambda: b"first") == b"first"
+    assert cached_code(variant, "chip", lambda: b"second") == b"first"
+    (path,) = tmp_path.iterdir()
+    assert cached_code(variant, "other chip", lambda: b"third") == b"third"
+    path.write_bytes(path.read_bytes()[:-1])
+    assert cached_code(variant, "chip", lambda: b"fourth") == b"fourth"
+    monkeypatch.setenv("GPUENS_CACHE_DIR", str(path / "no folder"))
+    assert cached_code(variant, "chip", lambda: b"fifth") == b"fifth"

@@ -35,7 +35,7 @@ def test_bins_are_used_and_finer_in_the_tails(device, share_of_zeros):
     codes, _ = encode(x, device=device)
     sizes = np.bincount(codes)[1:]
     assert 230 <= len(sizes) <= 255
-    assert sizes[0] == sizes[-1] == 1
+    assert sizes[0] == sizes[-1] <= 3
     assert np.sort(sizes)[-2] <= 4 * np.count_nonzero(x) / len(sizes)
     if share_of_zeros:
         assert not x[codes == codes[x == 0][0]].any()

@@ -139,6 +139,7 @@ class AdaptiveRounds:
             Statistics(n_classes=task.n_classes, entropy=entropy, weighted=not task.n_classes),
             len(self.keys),
             roles=device.xp.zeros(n_rows, np.uint8),
+            has_passengers=not task.n_classes,
             labels=device.to_device(task.y.astype(np.int32)) if task.n_classes else None,
             sizes=device.xp.ones(n_rows, np.int64),
         )

@@ -10,7 +10,17 @@ import numpy as np
 
 from ...backend import Kernel, team
 from ...backend.cpu import Cpu
-from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, float64, int64, option
+from ...backend.dialect import (
+    Bool,
+    Float64,
+    Float64s,
+    Int32,
+    Int64,
+    float64,
+    int64,
+    option,
+    vectorized,
+)
 from ..arithmetic import clip, exp, log, magnitude
 
 #: One of the functions `(y, raw, parameter) -> Terms` below.
@@ -77,6 +87,7 @@ def exponential(y: Float64, raw: Float64, unused: Float64) -> Terms:
     return Terms(value, -sign * value, value)
 
 
+@vectorized(32)
 def log_sum_exp(
     scores: Float64s, step: Int64, n_outputs: Int32, n: Int32, result: Float64s, spare: Float64s
 ) -> None:

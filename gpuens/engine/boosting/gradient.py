@@ -118,6 +118,7 @@ class GradientRounds:
             max_value=task.objective.max_step,
         )
         inputs = {"roles": to_device(roles), "labels": None, "sizes": sizes}
+        inputs["has_passengers"] = task.subsample < 1 or len(task.parts) > 1
         return LevelGrower(self.device, table, task.limits, statistics, n_rounds, **inputs)
 
     def _fit(self) -> Fit:

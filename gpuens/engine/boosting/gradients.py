@@ -18,6 +18,7 @@ from ...backend.dialect import (
     int64,
     uint8,
     uint64,
+    vectorized,
 )
 from ..arithmetic import (
     INFINITY_BITS,
@@ -104,19 +105,22 @@ def _amounts_of(job: Job, output: Int32, first: Int64) -> Int64s:
     return team.tail(job.inputs.amounts, 2 * int64(output) * job.table.n_rows + first)
 
 
+def _note(
+    job: Job, amounts: Int64s, buffers: _Buffers, i: Int32, gradient: Float64, hessian: Float64
+) -> None:
+    """Derivatives wait in the amounts, as the bits of floats, until their totals are known."""
+    residual = -gradient * buffers.weights[i]
+    curvature = hessian * buffers.weights[i]
+    amounts[i] = team.to_bits(residual)
+    amounts[int64(job.table.n_rows) + i] = team.to_bits(curvature)
+    buffers.gradients[i] = magnitude(residual)
+    buffers.hessians[i] = curvature
+
+
 def _keep_derivatives(job: Job, fit: Fit, task: Int32, output: Int32, buffers: _Buffers) -> None:
-    """They wait in the amounts, as the bits of floats, until their totals are known."""
-    chunk = chunk_at(task, fit.n_fitted)
-    amounts = _amounts_of(job, output, chunk.first)
-    for i in range(team.lane(), chunk.n, team.size()):
-        residual = -buffers.gradients[i] * buffers.weights[i]
-        hessian = buffers.hessians[i] * buffers.weights[i]
-        amounts[i] = team.to_bits(residual)
-        amounts[int64(job.table.n_rows) + i] = team.to_bits(hessian)
-        buffers.gradients[i] = magnitude(residual)
-        buffers.hessians[i] = hessian
-    _keep_total(job, fit, task, DERIVATIVES + 2 * output, buffers.gradients, chunk.n)
-    _keep_total(job, fit, task, DERIVATIVES + 2 * output + 1, buffers.hessians, chunk.n)
+    n = chunk_at(task, fit.n_fitted).n
+    _keep_total(job, fit, task, DERIVATIVES + 2 * output, buffers.gradients, n)
+    _keep_total(job, fit, task, DERIVATIVES + 2 * output + 1, buffers.hessians, n)
 
 
 def _keep_losses(job: Job, fit: Fit, task: Int32, buffers: _Buffers) -> None:
@@ -144,20 +148,23 @@ def _buffers_in(scratch: Float64s) -> _Buffers:
 _BUFFER_SIZE = 4 * CHUNK
 
 
+# Several vectors at once hide the long chains of `exp` and `log`.
+@vectorized(32)
 def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
     buffers = _buffers_in(team.scratch(float64, _BUFFER_SIZE))
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
     parameter = fit.parameter[0]
+    amounts = _amounts_of(job, 0, chunk.first)
     for i in range(team.lane(), chunk.n, team.size()):
         terms = FORMULA(fit.y[chunk.first + i], fit.scores[chunk.first + i], parameter)
         buffers.values[i] = terms.value
-        buffers.gradients[i] = terms.gradient
-        buffers.hessians[i] = terms.hessian
+        _note(job, amounts, buffers, i, terms.gradient, terms.hessian)
     _keep_derivatives(job, fit, task, 0, buffers)
     _keep_losses(job, fit, task, buffers)
 
 
+@vectorized(32)
 def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
     """Log loss over several classes. y holds their numbers."""
     buffers = _buffers_in(team.scratch(float64, _BUFFER_SIZE))
@@ -168,10 +175,10 @@ def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
     n_rows = int64(job.table.n_rows)
     log_sum_exp(scores, n_rows, job.layout.n_outputs, chunk.n, buffers.values, buffers.hessians)
     for output in range(job.layout.n_outputs):
+        amounts = _amounts_of(job, output, chunk.first)
         for i in range(team.lane(), chunk.n, team.size()):
             terms = softmax(y[i] == output, scores[output * n_rows + i], buffers.values[i])
-            buffers.gradients[i] = terms.gradient
-            buffers.hessians[i] = terms.hessian
+            _note(job, amounts, buffers, i, terms.gradient, terms.hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     for i in range(team.lane(), chunk.n, team.size()):
         buffers.values[i] = softmax(True, scores[int64(y[i]) * n_rows + i], buffers.values[i]).value
@@ -183,11 +190,12 @@ def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
     for output in range(job.layout.n_outputs):
+        amounts = _amounts_of(job, output, chunk.first)
         first = int64(output) * job.table.n_rows + chunk.first
         for i in range(team.lane(), chunk.n, team.size()):
             buffers.values[i] = given.values[chunk.first + i]
-            buffers.gradients[i] = given.gradients[first + i]
-            buffers.hessians[i] = magnitude(given.hessians[first + i])
+            hessian = magnitude(given.hessians[first + i])
+            _note(job, amounts, buffers, i, given.gradients[first + i], hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     _keep_losses(job, fit, task, buffers)
 

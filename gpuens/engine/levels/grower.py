@@ -66,7 +66,7 @@ class LevelGrower:
         n_rounds: int,
         **inputs: Any,
     ) -> None:
-        """`inputs` are the `roles`, `labels` and `sizes` of `Inputs`."""
+        """`inputs` are the fields of `Inputs` that only the caller knows."""
         xp, self.device = device.xp, device
         self.options = {
             "by_class": statistics.n_classes > 0,

@@ -23,7 +23,7 @@ from .records import (
 #: Features times planes that a GPU's team sums in scratch memory.
 SCRATCH_FEATURES = 16
 #: A CPU fetches the rows this far ahead. The items are padded by as many.
-AHEAD = 16
+AHEAD = 32
 
 _SCRATCH_CELLS = SCRATCH_FEATURES * STRIDE
 #: With fewer rows, emptying the scratch would take more global atomics than it saves.
@@ -73,7 +73,8 @@ def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
 
 
 def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
-    """The twin for one lane."""
+    """The twin for one lane, whose pace is one store per feature: so it leaves out the padding."""
+    n_features = int64(min(pass_.n_features, job.table.n_features - pass_.first_feature))
     table = team.tail(job.table.by_row, pass_.first_feature)
     for i in range(int64(n)):
         ahead = int64(items[i + AHEAD])
@@ -84,8 +85,10 @@ def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
         bins = team.tail(table, row * job.table.row_bytes)
         cells = _cells_for(job, pass_, row)
         amount = pass_.amounts[row]
-        for first in range(0, int64(pass_.n_features), QUAD):
+        for first in range(0, n_features & -QUAD, QUAD):
             _add_quad(team.tail(cells, first * STRIDE), team.tail(bins, first), amount, False)
+        for feature in range(n_features & -QUAD, n_features):
+            team.add(cells, feature * STRIDE + bins[feature], amount)
 
 
 def _add_through_scratch(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:

@@ -87,6 +87,7 @@ class Inputs(NamedTuple):
     amounts: Int64s  # (n_outputs, n_passes, n_rows)
     scales: Annotated[Any, Pointer(Scale)]  # (n_outputs,)
     roles: UInt8s
+    has_passengers: Bool
     labels: Int32s  # by class
     sizes: Int64s  # for the plane of sizes, and for the weights of leaves
     keys: UInt64s  # by round

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ...backend import Kernel, team
 from ...backend.dialect import (
+    SOLO,
     Bool,
     Float64,
     Float64s,
@@ -18,6 +19,7 @@ from ...backend.dialect import (
 )
 from ..bins import N_BINS
 from ..growth.records import BY_CLASS
+from .histograms import AHEAD
 from .records import (
     IN_BAG,
     Job,
@@ -52,6 +54,18 @@ def _place(goes_left: Bool, index: Int64, n_left: Int64, n: Int64) -> Int64:
     return team.select(goes_left, n_left, n - 1 - (index - n_left))
 
 
+def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
+    n_in_bag = int64(0)
+    for start in range(0, n, team.size()):
+        i = start + team.lane()
+        in_bag = team.covers(i, n) and job.inputs.roles[first + i] == IN_BAG
+        earlier, n_more = team.running_count(in_bag)
+        if team.covers(i, n):
+            items[_place(in_bag, i, n_in_bag + earlier, n)] = int32(first + i)
+        n_in_bag += n_more
+    return n_in_bag
+
+
 def plant_rows(task: Int32, job: Job) -> None:
     tree = current_tree(job, task // job.layout.n_blocks)
     block = task % job.layout.n_blocks
@@ -59,14 +73,12 @@ def plant_rows(task: Int32, job: Job) -> None:
         first = int64(block) * job.layout.block_rows
         n = min(job.table.n_rows - first, int64(job.layout.block_rows))
         items = items_at(job, tree, 0, first)
-        n_in_bag = int64(0)
-        for start in range(0, n, team.size()):
-            i = start + team.lane()
-            in_bag = team.covers(i, n) and job.inputs.roles[first + i] == IN_BAG
-            earlier, n_more = team.running_count(in_bag)
-            if team.covers(i, n):
-                items[_place(in_bag, i, n_in_bag + earlier, n)] = int32(first + i)
-            n_in_bag += n_more
+        n_in_bag = n
+        if job.inputs.has_passengers:
+            n_in_bag = _list_by_role(job, first, n, items)
+        else:
+            for i in range(team.lane(), n, team.size()):
+                items[i] = int32(first + i)
         _set_span(job, tree, 2 * block, 0, first, n_in_bag)
         _set_span(job, tree, 2 * block + 1, 0, first + n_in_bag, n - n_in_bag)
         _count_rows(tree, 0, n_in_bag)
@@ -88,6 +100,8 @@ def _deal(items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int
     for start in range(0, n, team.size()):
         i = start + team.lane()
         row = items[i] if team.covers(i, n) else int32(0)
+        if SOLO:
+            team.prefetch(column, items[i + AHEAD])
         is_left = team.covers(i, n) and goes_left[column[row]] != 0
         earlier, n_more = team.running_count(is_left)
         if team.covers(i, n):
