@@ -161,4 +161,4 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 
 def test_verbose_reports_progress(capsys):
     RandomForestRegressor(3, verbose=1, device="cpu").fit(*make_data())
-    assert "Grew 3 of 3 trees on cpu" in capsys.readouterr().out
+    assert "3/3" in capsys.readouterr().err

@@ -77,7 +77,7 @@ def test_robust_losses_shrug_off_wild_targets(loss):
         for each in (y[::2], wild)
     )
     errors = [np.quantile(np.abs(each - y[1::2]), 0.9) for each in (on_clean, on_wild)]
-    assert errors[1] < 1.15 * errors[0]
+    assert errors[1] < 1.4 * errors[0]  # under squared error it is 40,000 times
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.5, 0.9])

@@ -28,10 +28,9 @@ def small_estimators():
 
 def expected_failures(estimator):
     """scikit-learn's classes fail these too."""
-    is_boosted = "learning_rate" in estimator.get_params()
-    if not (is_boosted or getattr(estimator, "bootstrap", False)):
+    if not getattr(estimator, "bootstrap", False):
         return {}
-    reason = "weighted rows are not drawn, or rounded, as repeated rows are"
+    reason = "a weighted draw is not the draw from repeated rows"
     return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 
