@@ -5,10 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sklearn.neighbors import KNeighborsClassifier
+
 from . import datasets
 from .datasets import Dataset
 
 BOOSTING = {"max_depth": 6, "l2_regularization": 1.0}
+PATCHES = {
+    "estimator": KNeighborsClassifier(),
+    "max_samples": 0.5,
+    "max_features": 0.5,
+    "bootstrap_features": True,
+}
 
 
 @dataclass(frozen=True)
@@ -16,15 +24,16 @@ class Case:
     family: str
     data: Dataset
     settings: dict[str, Any] = field(default_factory=dict)
+    #: Stands for the family and the settings.
+    title: str = ""
 
     @property
     def name(self) -> str:
-        settings = "".join(
-            f", {name}={value}"
-            for name, value in self.settings.items()
-            if self.family != "GradientBoosting" or BOOSTING.get(name) != value
+        usual = BOOSTING if self.family == "GradientBoosting" else {}
+        notes = [f", {name}={x}" for name, x in self.settings.items() if usual.get(name) != x]
+        return (
+            f"{self.title or self.family}: {self.data.name}{'' if self.title else ''.join(notes)}"
         )
-        return f"{self.family}: {self.data.name}{settings}"
 
 
 def cases(n_rows: int, folder: Path | None) -> Iterator[Case]:
@@ -39,6 +48,12 @@ def cases(n_rows: int, folder: Path | None) -> Iterator[Case]:
     smaller = datasets.regression(max(n_rows // 5, 100))
     yield Case("RandomForest", smaller)
     yield Case("ExtraTrees", smaller)
+    yield Case("Bagging", smaller)
+    yield Case("Bagging", main)
+    low = datasets.classes(2 * n_rows, 4)
+    yield Case("Bagging", low, PATCHES, "Bagged neighbours")
+    yield Case("KNeighbors", low)
+    yield Case("KNeighbors", smaller)
     yield Case("AdaBoost", main)
     yield Case("AdaBoost", smaller)
     yield Case("GradientBoosting", main, BOOSTING)
@@ -47,6 +62,8 @@ def cases(n_rows: int, folder: Path | None) -> Iterator[Case]:
     yield Case("GradientBoosting", smaller, {**BOOSTING, "max_depth": 3})
     yield Case("GradientBoosting", datasets.queries(n_rows), BOOSTING)
     for table in datasets.tables(folder):
+        if table.name in ("letter", "mnist_5k"):
+            yield Case("Bagging", table.as_numbers(), PATCHES, "Bagged neighbours")
         yield Case("GradientBoosting", table.as_numbers(), BOOSTING)
         # With NaN, scikit-learn-intelex would hand the fit over to scikit-learn.
         yield Case("RandomForest", table.as_numbers(missing=-1))

@@ -23,7 +23,8 @@ class Contender:
 
     def make(self, **changes: Any) -> Any:
         estimator = getattr(importlib.import_module(self.module), self.estimator)
-        return estimator(**{"random_state": 0, **self.parameters, **changes})
+        seed = {} if self.estimator.startswith("KNeighbors") else {"random_state": 0}
+        return estimator(**{**seed, **self.parameters, **changes})
 
     def fit(self, X: Any, y: Any, qid: Any = None, **changes: Any) -> Any:
         queries = {} if qid is None else {"qid": qid}
@@ -70,6 +71,9 @@ def contenders(family: str, kind: str, settings: dict[str, Any], device: str) ->
     estimator = family + kind
     if family == "DecisionTree":
         peers = [Contender("scikit-learn", "sklearn.tree", estimator, settings)]
+    elif family in ("Bagging", "KNeighbors"):
+        module = "sklearn.ensemble" if family == "Bagging" else "sklearn.neighbors"
+        peers = [Contender("scikit-learn", module, estimator, {**settings, "n_jobs": -1})]
     elif family == "AdaBoost":
         peers = [Contender("scikit-learn", "sklearn.ensemble", estimator, settings)]
     elif family == "GradientBoosting":

@@ -11,6 +11,7 @@ from unittest import mock
 import joblib
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.utils import get_tags
 
 import gpuens
 from gpuens.backend import Device, Launch, get_device
@@ -32,6 +33,16 @@ def _models(n_trees: int) -> list[Any]:
         gpuens.GradientBoostingRanker(n_estimators=n_trees),
         gpuens.AdaBoostClassifier(gpuens.DecisionTreeClassifier(max_depth=1), n_estimators=n_trees),
         gpuens.AdaBoostRegressor(gpuens.DecisionTreeRegressor(max_depth=3), n_estimators=n_trees),
+        gpuens.BaggingRegressor(
+            gpuens.DecisionTreeRegressor(max_depth=12),
+            n_trees,
+            max_samples=0.5,
+            max_features=0.5,
+            bootstrap=False,
+        ),
+        gpuens.BaggingClassifier(
+            gpuens.KNeighborsClassifier(), min(n_trees, 10), max_samples=0.1, max_features=0.5
+        ),
     ]
 
 
@@ -45,6 +56,8 @@ def _workloads(n_rows: int, n_trees: int, rough: bool) -> Iterator[Workload]:
         if isinstance(model, gpuens.GradientBoostingRanker):
             arguments = {"y": np.maximum(data.y // 5, 0), "qid": query}
         if rough:
+            if not get_tags(model).input_tags.allow_nan:
+                continue
             X = np.where(rng.random(X.shape) < 0.05, np.nan, X)
             X[:, 0] = np.floor(8 * X[:, 0]) % 20
             arguments["sample_weight"] = rng.lognormal(size=len(X))[query]
@@ -53,9 +66,15 @@ def _workloads(n_rows: int, n_trees: int, rough: bool) -> Iterator[Workload]:
         yield name, model.set_params(random_state=0), X, arguments
 
 
+def _queries(model: Any, X: np.ndarray) -> np.ndarray:
+    """Neighbours cost far more per query than trees do."""
+    return X if get_tags(model).input_tags.allow_nan else X[: len(X) // 200 + 1]
+
+
 def _digest(model: Any, X: np.ndarray) -> str | None:
     predict = getattr(model, "predict_proba", model.predict)
-    arrays = *vars(model._trees).values(), predict(X[:50_000])
+    trees = vars(model._trees).values() if hasattr(model, "_trees") else []
+    arrays = *trees, predict(_queries(model, X))
     return joblib.hash([np.asarray(each).tobytes() for each in arrays])
 
 
@@ -106,7 +125,7 @@ def kernels(n_rows: int, n_trees: int) -> bool:
     for name, model, X, arguments in _workloads(n_rows, n_trees, rough=False):
 
         def call(model: Any = model, X: Any = X, arguments: Any = arguments) -> None:
-            model.set_params(device="cuda").fit(X, **arguments).predict(X)
+            model.set_params(device="cuda").fit(X, **arguments).predict(_queries(model, X))
 
         call()
         print(f"{name}, {n_trees} trees: {timed(call)[0]:.3f} s")

@@ -1,7 +1,8 @@
 """Ensemble learning with scikit-learn's API, on NVIDIA GPUs and CPUs."""
 
-from . import losses
+from . import losses, plot
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor
+from .bagging import BaggingClassifier, BaggingRegressor
 from .forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -9,14 +10,19 @@ from .forest import (
     RandomForestRegressor,
 )
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from .neighbors import KNeighborsClassifier, KNeighborsRegressor
 from .ranker import GradientBoostingRanker
+from .theory import ensemble_error
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
+from .voting import VotingClassifier, VotingRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -24,7 +30,13 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+    "ensemble_error",
     "losses",
+    "plot",
 ]

@@ -20,6 +20,12 @@ def _fit_and_score(model: Any, data: list[Any]) -> tuple[float, float]:
 
 
 def _pair(name: str, device: str) -> tuple[Any, Any]:
+    if name.startswith("Voting"):
+        kind = name.removeprefix("Voting")
+        members = [_pair(family + kind, device) for family in ("ExtraTrees", "AdaBoost")]
+        sides = zip((gpuens, ensemble), zip(*members, strict=True), strict=True)
+        ours, theirs = (getattr(library, name)([("a", a), ("b", b)]) for library, (a, b) in sides)
+        return ours, theirs
     theirs = getattr(ensemble, name)(random_state=0)
     if "n_jobs" in theirs.get_params():
         theirs.set_params(n_jobs=-1)

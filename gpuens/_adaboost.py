@@ -1,5 +1,6 @@
 """How AdaBoost is fitted, for classes and numbers. The weights are in `boosting.reweighting`."""
 
+import copy
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Self
@@ -14,12 +15,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ._adoption import as_our_tree
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
-from ._members import Members, describe_member, take_rows
+from ._members import describe_member, take_rows, tree_members
 from ._tree_model import CRITERION_SYNONYMS, check_row_count, growth_limits
 from .backend import Device, get_device
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
 from .engine.trees import Trees, concatenate
-from .inputs.features import categorical_columns, read_training_features
+from .inputs.features import DESCRIPTION, categorical_columns, read_training_features
 from .inputs.targets import read_single_target, read_weights
 
 ADABOOST_CONSTRAINTS = {
@@ -56,7 +57,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
 
         Trees take NaN and categories in X. Any other learner gets X as it is given.
         """
-        for name in ("_trees", "_learners", "_template", "_codes", "is_categorical_"):
+        for name in ("_trees", "_learners", "_template", *DESCRIPTION):
             self.__dict__.pop(name, None)
         y = read_single_target(self, y, numeric=not is_classifier(self))
         check_row_count(len(y))
@@ -89,13 +90,14 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         self._template = describe_member(tree, self, shares_parameters=False)
         if is_classifier(self):
             self._template._set_classes([self.classes_])
-        categorical = categorical_columns(self)
+        categorical, named = categorical_columns(self), copy.copy(tree)
+        vars(named).update((name, vars(self)[name]) for name in DESCRIPTION if name in vars(self))
         learner = TreeLearner(
             X=X.tocsc() if sparse.issparse(X) else X,
             rows=rows,
             categorical=categorical,
             criterion=CRITERION_SYNONYMS.get(tree.criterion, tree.criterion),
-            limits=growth_limits(tree, len(rows), categorical),
+            limits=growth_limits(named, len(rows), categorical),
         )
         batches = self._judge(AdaptiveRounds(device, task, self._seeds).with_trees(learner), task)
         self._trees = concatenate([batch.trees for batch in batches]).part(0, len(self._seeds))
@@ -160,7 +162,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if hasattr(self, "_learners"):
             return self._learners
-        return Members(self._template, self._trees, self._seeds)
+        return tree_members(self._template, self._trees, self._seeds)
 
     @property
     def feature_importances_(self) -> np.ndarray:

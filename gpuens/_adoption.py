@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from sklearn import neighbors as sklearn_neighbors
 from sklearn import tree as sklearn_tree
 
+from ._fitting import plain
+from ._neighbors import metric_of
+from .neighbors import KNeighborsClassifier, KNeighborsRegressor
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 #: Subclasses are left out, since they may fit in their own way.
@@ -15,6 +19,26 @@ _TREES = {
     sklearn_tree.ExtraTreeClassifier: DecisionTreeClassifier,
     sklearn_tree.ExtraTreeRegressor: DecisionTreeRegressor,
 }
+_NEIGHBORS = {
+    KNeighborsClassifier: KNeighborsClassifier,
+    KNeighborsRegressor: KNeighborsRegressor,
+    sklearn_neighbors.KNeighborsClassifier: KNeighborsClassifier,
+    sklearn_neighbors.KNeighborsRegressor: KNeighborsRegressor,
+}
+
+
+def as_our_neighbors(estimator: Any) -> Any:
+    """Like `as_our_tree`."""
+    kind = _NEIGHBORS.get(type(estimator))
+    if kind is None:
+        return None
+    try:
+        model = kind(**plain(estimator.get_params()))
+        model._validate_params()
+        metric_of(model)
+    except (TypeError, ValueError):
+        return None  # its own `fit` will take the parameters, or say what is wrong
+    return model
 
 
 def as_our_tree(estimator: Any) -> Any:
@@ -22,7 +46,7 @@ def as_our_tree(estimator: Any) -> Any:
     kind = _TREES.get(type(estimator))
     if kind is None:
         return None
-    parameters = estimator.get_params()
+    parameters = plain(estimator.get_params())
     if kind is not type(estimator) and parameters.get("categorical_features") is None:
         parameters.pop("categorical_features", None)
     if parameters["criterion"] == "absolute_error" or not isinstance(parameters["criterion"], str):

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import draw_seeds
-from ._members import Members, derived, describe_member
+from ._members import derived, describe_member, tree_members
 from ._progress import progress
 from ._tree_model import GROWTH_CONSTRAINTS, check_row_count, evaluation_of, growth_limits
 from .backend import Device, get_device
@@ -75,8 +75,8 @@ def _relative_weights(samples: list[Sample]) -> tuple[np.ndarray | None, float]:
 class _Patience:
     """scikit-learn's rule: stop when the loss is not `tol` below one of the last few."""
 
-    def __init__(self, n_rounds: int, tol: float, earlier: np.ndarray) -> None:
-        self.recent, self.tol = [*[np.inf] * n_rounds, *earlier][-n_rounds:], tol
+    def __init__(self, n_rounds: int, tol: float) -> None:
+        self.recent, self.tol = [np.inf] * n_rounds, tol
 
     def is_over(self, loss: float) -> bool:
         if not loss + self.tol < max(self.recent):
@@ -178,6 +178,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             subsample=float(self.subsample),
             l2=float(self.l2_regularization),
         )
+        self._rates: np.ndarray = self._rates if resumes else np.empty(0)
         kept = (self._trees, self._seeds, self._losses) if resumes else None
         device.run(self._run_rounds, task, seeds, kept, monitor)
 
@@ -188,8 +189,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         all_seeds = np.concatenate([kept[1], seeds]) if kept else seeds
         validates, patience, most = len(task.parts) > 1, None, len(seeds)
         if validates and self.n_iter_no_change:
-            earlier = kept[2][1:, VALIDATION] if kept else np.empty(0)
-            patience = _Patience(self.n_iter_no_change, self.tol, earlier[np.isfinite(earlier)])
+            patience = _Patience(self.n_iter_no_change, self.tol)
             most = max(self.n_iter_no_change, 16)
 
         def keep() -> None:
@@ -220,7 +220,10 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         self.n_estimators_: int = len(losses) - 1
         self._trees, self._seeds, self._losses = trees, seeds[: self.n_estimators_], losses
         self.max_features_ = task.limits.n_drawn_features
-        self._rate = task.learning_rate or 1.0
+        rates = self._rates[: self.n_estimators_]
+        self._rates = np.pad(
+            rates, (0, self.n_estimators_ - len(rates)), constant_values=task.learning_rate or 1.0
+        )
         self._template = describe_member(DecisionTreeRegressor(), self)
         self.train_score_ = losses[1:, IN_BAG].copy()
         for name in _OPTIONAL_ATTRIBUTES:
@@ -258,9 +261,10 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
 
         def make() -> np.ndarray:
+            rates = self._rates.repeat(self.n_trees_per_iteration_)
             values = self._trees.nodes[is_leaf(self._trees.links), 0].view(np.float64)
-            trees = self._trees.with_leaves(values / self._rate, 0, 1)
-            members = Members(
+            trees = self._trees.with_leaves(values / rates.repeat(self._trees.n_leaves()), 0, 1)
+            members = tree_members(
                 self._template, trees, self._seeds.repeat(self.n_trees_per_iteration_)
             )
             array = np.fromiter(members, object, len(members)).reshape(self.n_estimators_, -1)

@@ -6,8 +6,13 @@ from numbers import Integral
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
+
+from .engine.sampling import Bootstrap
+
+_MAX_DRAWS = 2**31 - 1
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -21,6 +26,11 @@ DEVICE_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
+def plain(parameters: dict[str, Any]) -> dict[str, Any]:
+    """With Python's numbers for NumPy's, whose arithmetic wraps around."""
+    return {name: x.item() if isinstance(x, np.generic) else x for name, x in parameters.items()}
+
+
 def all_or_nothing(fit: Method) -> Method:
     """Validate the parameters, and fit a copy, so that a failure leaves the estimator as it was."""
 
@@ -28,8 +38,14 @@ def all_or_nothing(fit: Method) -> Method:
     def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
         estimator._validate_params()
         draft = object.__new__(type(estimator))
-        vars(draft).update(vars(estimator))
+        given = {
+            name: vars(estimator)[name]
+            for name in estimator._parameter_constraints
+            if name in vars(estimator)
+        }
+        vars(draft).update(vars(estimator), **plain(given))
         fit(draft, *args, **kwargs)
+        vars(draft).update(given)
         estimator.__dict__ = vars(draft)
         return estimator
 
@@ -38,6 +54,17 @@ def all_or_nothing(fit: Method) -> Method:
 
 def draw_seeds(random_state: Any, n: int) -> np.ndarray:
     return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=n)
+
+
+def plan_bootstrap(n_rows: int, max_samples: Any, weights: Any, replace: bool = True) -> Bootstrap:
+    n_live = n_rows if weights is None else int(np.count_nonzero(weights))
+    # Without replacement, a fraction can only be one of the rows.
+    n_draws = int(_get_n_samples_bootstrap(n_live, max_samples, weights if replace else None))
+    limit = _MAX_DRAWS if replace else n_live
+    if n_draws > limit:
+        how = "" if replace else " without replacement"
+        raise ValueError(f"max_samples asks for {n_draws:,} draws{how}; the limit is {limit:,}.")
+    return Bootstrap(n_rows, n_draws, None if weights is None else weights.copy(), replace)
 
 
 def store_parameters(estimator: Any, arguments: dict[str, Any]) -> None:

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
-from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ._fitting import all_or_nothing, draw_seeds
-from ._members import Members, describe_member
+from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap
+from ._members import LazyMembers, describe_member, tree_members
+from ._out_of_bag import drop_oob_attributes, oob_score
 from ._progress import progress
 from ._tree_model import (
     CLASSIFIER_CRITERIA,
@@ -28,12 +28,10 @@ from ._tree_model import (
 from .backend import Device, get_device
 from .engine import prediction
 from .engine.growth import Task, grow_forest
-from .engine.sampling import Bootstrap
 from .engine.trees import concatenate
 from .inputs.targets import apply_class_weight, balancing_weights
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-_MAX_DRAWS = 2**31 - 1
 _FOREST_CONSTRAINTS = {
     **GROWTH_CONSTRAINTS,
     "n_estimators": [Interval(Integral, 1, None, closed="left")],
@@ -47,7 +45,6 @@ _FOREST_CONSTRAINTS = {
         Interval(Integral, 1, None, closed="left"),
     ],
 }
-_OOB_ATTRIBUTES = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
 
 class _Forest(TreeModel, MetaEstimatorMixin):
@@ -93,7 +90,9 @@ class _Forest(TreeModel, MetaEstimatorMixin):
                 stacklevel=3,
             )
         self._n_rows = len(task.y)
-        self._bootstrap = self._plan_bootstrap(task) if self.bootstrap else None
+        self._bootstrap = None
+        if self.bootstrap:
+            self._bootstrap = plan_bootstrap(len(task.y), self.max_samples, task.weights)
         task = replace(task, bootstrap=self._bootstrap, reweigh=self._reweighing(task))
 
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
@@ -110,7 +109,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
                 stacklevel=3,
             )
         if len(seeds) or not hasattr(self, "oob_score_"):
-            self._drop_oob_attributes()
+            drop_oob_attributes(self)
             if self.oob_score:
                 self._score_out_of_bag(device, task)
         return self
@@ -118,40 +117,17 @@ class _Forest(TreeModel, MetaEstimatorMixin):
     def _describe_outputs(self) -> Any:
         return self.n_outputs_
 
-    def _plan_bootstrap(self, task: Task) -> Bootstrap:
-        n_live = len(task.y) if task.weights is None else np.count_nonzero(task.weights)
-        n_draws = _get_n_samples_bootstrap(n_live, self.max_samples, task.weights)
-        if n_draws > _MAX_DRAWS:
-            raise ValueError(
-                f"max_samples asks for {n_draws:,} draws; the limit is {_MAX_DRAWS:,}."
-            )
-        weights = None if task.weights is None else task.weights.copy()
-        return Bootstrap(len(task.y), int(n_draws), weights)
-
     def _reweighing(self, task: Task) -> Callable[[np.ndarray], np.ndarray] | None:
         return None
-
-    def _drop_oob_attributes(self) -> None:
-        for name in _OOB_ATTRIBUTES:
-            self.__dict__.pop(name, None)
 
     def _score_out_of_bag(self, device: Device, task: Task) -> None:
         X = task.X.tocsr() if sparse.issparse(task.X) else task.X
         outputs = device.run(
             prediction.predict_out_of_bag, self._trees, X, self._bootstrap, self._seeds
         )
-        scored = ~np.isnan(outputs[:, 0])
-        if not scored.all():
-            warnings.warn(
-                f"Some inputs do not have OOB scores: every tree drew {np.sum(~scored)} of the "
-                "rows. They are NaN, and left out of oob_score_. Use more trees.",
-                stacklevel=4,
-            )
-        if task.weights is not None:
-            scored &= task.weights > 0
         truth, estimate, metric = self._keep_oob_outputs(task.y, outputs)
         metric = self.oob_score if callable(self.oob_score) else metric
-        self.oob_score_ = metric(truth[scored], estimate[scored]) if scored.any() else np.nan
+        self.oob_score_ = oob_score(metric, truth, estimate, outputs, task.weights)
 
     def _keep_oob_outputs(self, y: np.ndarray, outputs: np.ndarray) -> tuple[Any, Any, Any]:
         """Store them; return the truth, the estimate and the default metric."""
@@ -168,10 +144,10 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         return self._member_class(splitter=self._splitter)
 
     @property
-    def estimators_(self) -> Members:
+    def estimators_(self) -> LazyMembers:
         """The fitted trees. Assign a list of trees to choose among them or to merge forests."""
         check_is_fitted(self)
-        return Members(self._template, self._trees, self._seeds)
+        return tree_members(self._template, self._trees, self._seeds)
 
     @estimators_.setter
     def estimators_(self, members: Iterable[Any]) -> None:
@@ -197,7 +173,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
             )
         self._trees = concatenate([member._trees for member in members])
         self._seeds = np.array([member._seed for member in members])
-        self._drop_oob_attributes()
+        drop_oob_attributes(self)
 
     @property
     def estimators_samples_(self) -> list[np.ndarray]:

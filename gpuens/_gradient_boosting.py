@@ -55,7 +55,12 @@ class GradientBoosting(BoostedModel):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs both.")
         resumes = self._resumes()
-        self._loss = self._resolve_loss()
+        loss = self._resolve_loss()
+        if resumes and type(loss).to_output is not type(self._loss).to_output:
+            raise ValueError(
+                f"With warm_start, {loss!r} cannot go on from the scores of {self._loss!r}."
+            )
+        self._loss = loss
         y, weights = self._read_targets(y, sample_weight, learns=not resumes)
         numbers = read_features(self, X) if resumes else read_training_features(self, X, weights)
         check_consistent_length(numbers, y)

@@ -11,13 +11,13 @@ from sklearn.utils.validation import _num_samples
 from .engine.trees import Trees
 
 #: Outside the estimator, so that looking at a member changes neither it nor its pickle.
-_derived: WeakKeyDictionary[Trees, dict[Any, Any]] = WeakKeyDictionary()
+_derived: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 _OWN_PARAMETERS = {"splitter", "class_weight", "random_state"}
 
 
-def derived(trees: Trees, name: Any, make: Callable[[], Any]) -> Any:
-    """`make()`, remembered for as long as the trees live."""
-    made = _derived.setdefault(trees, {})
+def derived(source: Any, name: Any, make: Callable[[], Any]) -> Any:
+    """`make()`, remembered for as long as `source` lives."""
+    made = _derived.setdefault(source, {})
     if name not in made:
         made[name] = make()
     return made[name]
@@ -43,27 +43,20 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X if np.array_equal(rows, np.arange(_num_samples(X))) else _safe_indexing(X, rows)
 
 
-class Members(Sequence[Any]):
-    """Read-only. To choose or merge trees, assign a list of them to `estimators_`."""
+class LazyMembers(Sequence[Any]):
+    """Read-only. Each member is made when it is first asked for, and kept while `source` lives."""
 
-    def __init__(self, template: Any, trees: Trees, seeds: np.ndarray) -> None:
-        """`template` is a tree estimator that lacks only its seed and its tree."""
-        self._template, self._trees, self._seeds = template, trees, seeds
+    def __init__(self, source: Any, n: int, make: Callable[[int], Any]) -> None:
+        self._source, self._n, self._make = source, n, make
 
     def __len__(self) -> int:
-        return len(self._trees)
+        return self._n
 
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[each] for each in chosen]
-        return derived(self._trees, chosen, lambda: self._make(chosen))
-
-    def _make(self, index: int) -> Any:
-        member, seed = object.__new__(type(self._template)), int(self._seeds[index])
-        vars(member).update(vars(self._template), random_state=seed)
-        member._adopt(self._trees.tree(index), seed)
-        return member
+        return derived(self._source, chosen, lambda: self._make(chosen))
 
     def __add__(self, other: Iterable[Any]) -> list[Any]:
         return [*self, *other]
@@ -71,5 +64,20 @@ class Members(Sequence[Any]):
     def __radd__(self, other: Iterable[Any]) -> list[Any]:
         return [*other, *self]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
     def __repr__(self) -> str:
-        return f"<{len(self)} x {type(self._template).__name__}>"
+        return f"<{len(self)} x {type(self[0]).__name__}>"
+
+
+def tree_members(template: Any, trees: Trees, seeds: np.ndarray) -> LazyMembers:
+    """`template` is a tree estimator that lacks only its seed and its nodes."""
+
+    def make(index: int) -> Any:
+        member, seed = object.__new__(type(template)), int(seeds[index])
+        vars(member).update(vars(template), random_state=seed)
+        member._adopt(trees.tree(index), seed)
+        return member
+
+    return LazyMembers(trees, len(trees), make)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import _check_monotonic_cst, check_consistent_length, check_is_fitted
 
 from ._fitting import DEVICE_CONSTRAINTS
 from .backend import Device, get_device
@@ -44,7 +44,7 @@ GROWTH_CONSTRAINTS: dict[str, list[Any]] = {
     "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
     "min_impurity_decrease": [Interval(Real, 0.0, None, closed="left")],
     "ccp_alpha": [Interval(Real, 0.0, None, closed="left")],
-    "monotonic_cst": ["array-like", None],
+    "monotonic_cst": ["array-like", dict, None],
     "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
     "random_state": ["random_state"],
     **DEVICE_CONSTRAINTS,
@@ -72,6 +72,8 @@ def _directions(model: Any, categorical: np.ndarray) -> np.ndarray | None:
     if model.monotonic_cst is None:
         return None
     directions = np.asarray(model.monotonic_cst)
+    if isinstance(model.monotonic_cst, dict):
+        directions = _check_monotonic_cst(model, model.monotonic_cst)
     if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if directions.shape != categorical.shape:
@@ -93,7 +95,7 @@ def growth_limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
     min_rows_leaf = _as_count(model.min_samples_leaf, n_rows)
     return Limits(
         n_drawn_features=n_drawn_features(model.max_features, len(categorical)),
-        max_depth=min(model.max_depth or MAX_ROWS, MAX_ROWS),
+        max_depth=min(int(model.max_depth or MAX_ROWS), MAX_ROWS),
         min_rows_split=max(_as_count(model.min_samples_split, n_rows), 2 * min_rows_leaf),
         min_rows_leaf=min_rows_leaf,
         min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),

@@ -122,9 +122,13 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         return DummyClassifier().fit(numbers[:, None], numbers, _probabilities(output[None])[0])
 
     def _init_output(self, X: Any) -> np.ndarray:
-        logs = np.log(np.clip(self.init_.predict_proba(X), 1 - _SUREST, _SUREST))
-        if logs.shape[1:] != (self.n_classes_,):
-            raise ValueError(f"init must give a probability for each of {self.n_classes_} classes.")
+        given = np.asarray(self.init_.predict_proba(X))
+        shares = np.zeros((len(given), self.n_classes_))
+        known = np.asarray(getattr(self.init_, "classes_", range(self.n_classes_)), np.intp)
+        if given.shape[1:] != known.shape:
+            raise ValueError(f"init must give a probability for each of {len(known)} classes.")
+        shares[:, known] = given
+        logs = np.log(np.clip(shares, 1 - _SUREST, _SUREST))
         return np.diff(logs) if self.n_classes_ == 2 else logs - logs.mean(axis=1, keepdims=True)
 
     def _to_classes(self, raw: np.ndarray) -> np.ndarray:
@@ -224,6 +228,8 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         store_parameters(self, locals())
 
     def _resolve_loss(self) -> losses.Loss:
+        if self.alpha not in (0.9, getattr(self.loss, "alpha", self.alpha)):
+            raise ValueError(f"alpha={self.alpha} contradicts loss={self.loss!r}.")
         alpha = [self.alpha] if self.loss in ("huber", "quantile") else []
         return _resolve(self.loss, _REGRESSION_LOSSES, _CLASSIFICATION_LOSSES, *alpha)
 

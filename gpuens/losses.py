@@ -266,6 +266,10 @@ class Gamma(_LogLink):
 
     _formula = formulas.gamma
 
+    def _objective(self, n_outputs: int) -> Objective:
+        # The hessian is 1 on average, but vanishes for a small y.
+        return replace(super()._objective(n_outputs), min_hessian=1.0)
+
     def _check_targets(self, y: np.ndarray) -> None:
         if y.min() <= 0:
             raise ValueError(f"The loss {self!r} needs a y with only positive values.")

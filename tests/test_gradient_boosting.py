@@ -219,3 +219,31 @@ def test_the_layout_cannot_change_the_model(monkeypatch, name, value):
     expected = clone(model).fit(X, y)
     monkeypatch.setattr(layout, name, value)
     assert_same_trees(model.fit(X, y), expected)
+
+
+def test_constant_columns_do_not_use_up_the_draw():
+    X, y = make_data(n_rows=1000)
+    padded = np.column_stack([np.zeros((1000, 45)), X])
+    ours, expected = (
+        GradientBoostingRegressor(max_features=0.2, random_state=0).fit(each, y).predict(each)
+        for each in (padded, X)
+    )
+    assert np.array_equal(ours, expected)
+
+
+@pytest.mark.parametrize("subsample", [0.01, 0.99])
+def test_no_sample_is_empty_or_whole(subsample):
+    model = GradientBoostingRegressor(subsample=subsample).fit(*make_data(n_rows=8))
+    assert np.isfinite([model.train_score_, model.oob_improvement_]).all()
+
+
+def test_a_warm_start_with_other_data_and_parameters():
+    X, y = make_data(n_rows=1000)
+    model = GradientBoostingRegressor(
+        n_estimators=20, warm_start=True, n_iter_no_change=5, random_state=0
+    )
+    first = model.fit(X, y)[0, 0].predict(X)
+    model.set_params(n_estimators=50, learning_rate=0.01).fit(X, 3 * y)
+    assert model.n_estimators_ == 50 and np.array_equal(model[0, 0].predict(X), first)
+    with pytest.raises(ValueError, match="cannot go on"):
+        model.set_params(loss="poisson").fit(X, y)

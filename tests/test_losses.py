@@ -178,3 +178,14 @@ def test_a_faulty_loss_is_named(device, spoil, complaint):
 def test_targets_outside_a_loss_are_refused(loss, y, complaint):
     with pytest.raises(ValueError, match=complaint):
         GradientBoostingRegressor(loss=loss).fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize("shape", [0.3, 1])
+def test_amounts_near_zero_do_not_mislead_the_gamma_loss(shape):
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 5))
+    mean = np.exp(3 * X[:, 0])
+    y = rng.gamma(shape, mean / shape)
+    predicted = GradientBoostingRegressor(loss="gamma").fit(X[::2], y[::2]).predict(X[1::2])
+    ours, best = (metrics.mean_gamma_deviance(y[1::2], each) for each in (predicted, mean[1::2]))
+    assert ours < 1.12 * best

@@ -22,7 +22,12 @@ def small_estimators():
     for name in gpuens.__all__:
         kind = getattr(gpuens, name)
         kind = Ranker if kind is gpuens.GradientBoostingRanker else kind
-        if isinstance(kind, type) and issubclass(kind, BaseEstimator):
+        if name.startswith("Voting"):
+            members = (
+                getattr(gpuens, name.replace("Voting", x)) for x in ("DecisionTree", "AdaBoost")
+            )
+            yield kind([(member.__name__, member(random_state=0)) for member in members])
+        elif isinstance(kind, type) and issubclass(kind, BaseEstimator):
             yield kind(n_estimators=5) if "n_estimators" in kind().get_params() else kind()
 
 

@@ -169,6 +169,14 @@ def _bit_length(typer: Any, value: Any) -> Any:
 
 
 @_primitive
+def _sqrt(typer: Any, value: Any) -> Any:
+    def emit(builder: Any, number: Any) -> Any:
+        return builder.call(builder.module.declare_intrinsic("llvm.sqrt", [number.type]), [number])
+
+    return types.float64(types.float64), _code(emit)
+
+
+@_primitive
 def _to_bits(typer: Any, value: Any) -> Any:
     return types.int64(types.float64), _code(lambda builder, x: builder.bitcast(x, _INT64))
 

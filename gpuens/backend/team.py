@@ -102,6 +102,11 @@ def bit_length(value: int) -> int:
     _outside_kernel()
 
 
+def sqrt(value: float) -> float:
+    """Correctly rounded, so the same on every device."""
+    _outside_kernel()
+
+
 def to_bits(value: float) -> int:
     """A float64's bits as an int64. Non-negative floats keep their order."""
     _outside_kernel()

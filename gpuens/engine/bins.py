@@ -47,6 +47,8 @@ class Binned(NamedTuple):
     n_rows: Int32
     n_features: Int32
     row_bytes: Int32
+    #: The first rows, which decided the edges.
+    n_fitted: Int32
 
 
 class Edges(NamedTuple):
@@ -222,6 +224,8 @@ def encode(
         map_columns(device, X, rows, encode_block)
         first_row += len(rows)
     by_row = xp.zeros((n_rows, row_bytes), np.uint8)
-    table = Binned(by_column, by_row, n_bins, flags, n_rows, n_features, row_bytes)
+    table = Binned(
+        by_column, by_row, n_bins, flags, n_rows, n_features, row_bytes, len(parts[0][1])
+    )
     device.launch(_lay_out_rows, -(-n_rows // _TILE), table)
     return table, device.to_host(values)

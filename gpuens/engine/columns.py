@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..backend import Device, Kernel, team
 from ..backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
+from ..backend.sharing import shared
 
 _TILE = 256
 #: Each block reads all of a row-major X, so many narrow blocks would be slow.
@@ -58,14 +59,22 @@ def dense_floats(X: Any) -> np.ndarray:
     return np.require(dense, float_type(X.dtype), ["C", "A"])
 
 
+def upload(device: Device, X: Any) -> Any:
+    """`dense_floats(X)` on the device, where the members of a vote share one copy."""
+    if device.solo or sparse.issparse(X):
+        return device.to_device(dense_floats(X))
+    key = device.name, X.ctypes.data, X.shape, X.strides, X.dtype
+    return shared(key, X, lambda: device.to_device(dense_floats(X)))
+
+
 def _is_readable(X: Any) -> bool:
     return not sparse.issparse(X) and X.dtype == float_type(X.dtype) and X.flags.forc
 
 
 def _source(device: Device, X: np.ndarray, rows: Any) -> Source:
     if X.flags.c_contiguous:
-        return Source(device.to_device(X), rows, 0, X.shape[1], 1)
-    return Source(device.to_device(X.T), rows, 0, 1, X.shape[0])
+        return Source(upload(device, X), rows, 0, X.shape[1], 1)
+    return Source(upload(device, X.T), rows, 0, 1, X.shape[0])
 
 
 def map_columns(
@@ -86,7 +95,7 @@ def map_columns(
     def visit(worker: Device, first: int) -> Any:
         part = slice(first, min(first + width, n_features))
         if whole is None:
-            source = _source(worker, dense_floats(X[:, part]), rows)
+            source = Source(upload(worker, X[:, part]), rows, 0, part.stop - first, 1)
         else:
             source = whole._replace(first_column=first)
         shape, value = (part.stop - first, len(rows)), source.values.dtype.type

@@ -20,7 +20,7 @@ from ..backend.dialect import (
     int64,
     option,
 )
-from .columns import Values, dense_floats
+from .columns import Values, upload
 from .sampling import Bootstrap, draw_counts
 from .trees import (
     MAX_CATEGORIES,
@@ -191,7 +191,7 @@ def _chunks(device: Device, X: Any, n_results: int) -> Iterator[tuple[slice, Que
     size = max(device.n_workers * device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
     for start in range(0, X.shape[0], size):
         rows = slice(start, start + size)
-        values = device.to_device(dense_floats(X[rows]))
+        values = upload(device, X[rows])
         yield rows, Queries(values, len(values), X.shape[1], 0, None, 0, False)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from ..backend.sharing import shared
 from ..engine.columns import float_type
 from ..engine.trees import MAX_FEATURES
 from .categories import Codes, apply_codes, categorical_mask, learn_codes
@@ -16,6 +17,9 @@ from .categories import Codes, apply_codes, categorical_mask, learn_codes
 #: Types that the engine widens a block at a time, so that no whole copy is made.
 _KEPT_DTYPES = [np.float64, np.float32, *(np.dtype(code) for code in "?bBhHiIlLqQ")]
 _TEXT_DTYPES = (nw.Categorical, nw.Enum, nw.String)
+
+#: The attributes in which an estimator describes its X.
+DESCRIPTION = ("n_features_in_", "feature_names_in_", "is_categorical_", "_codes")
 
 
 def read_training_features(
@@ -44,7 +48,7 @@ def read_training_features(
     estimator._codes = {
         int(index): learn(_values_of(table, int(index))) for index in np.flatnonzero(mask)
     }
-    return _to_numbers(table, estimator._codes)
+    return _shared_numbers(X, table, estimator._codes)
 
 
 def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
@@ -56,7 +60,7 @@ def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
         validate_data(estimator, named, reset=False, skip_check_array=True)
     elif table.shape[1] != estimator.n_features_in_:
         raise ValueError(f"X has {table.shape[1]} features, not {estimator.n_features_in_}.")
-    return _to_numbers(table, estimator._codes)
+    return _shared_numbers(X, table, estimator._codes)
 
 
 def categorical_columns(estimator: Any) -> np.ndarray:
@@ -135,6 +139,12 @@ def _columns(table: Any, codes: dict[int, Codes]) -> Iterator[np.ndarray]:
             yield apply_codes(_values_of(table, index), codes[index])
         else:
             yield _numbers_of(table, index)
+
+
+def _shared_numbers(X: Any, table: Any, codes: dict[int, Codes]) -> Any:
+    """The members of a vote convert X once, if they have the same categories."""
+    known, numbers = shared((id(X), *codes), X, lambda: (codes, _to_numbers(table, codes)))
+    return numbers if known is codes or known == codes else _to_numbers(table, codes)
 
 
 def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:

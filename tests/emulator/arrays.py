@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-#: "launches", "array_operations", "waits", "bytes_to_device" and "bytes_to_host".
+#: "launches", "array_operations", "waits", "bytes_to_device", "bytes_to_host", and
+#: "matrices_to_device", which counts tables of floats.
 costs = Counter()
 
 # A GPU sums in another order, and has its own elementary functions.
@@ -134,4 +135,5 @@ def asarray(array, dtype=None):
         return array if dtype in (None, array.dtype) else array.astype(dtype)
     host = np.array(array, dtype)
     costs["bytes_to_device"] += host.nbytes
+    costs["matrices_to_device"] += host.squeeze().ndim == 2 and host.dtype.kind == "f"
     return ndarray(host)

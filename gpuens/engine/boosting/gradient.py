@@ -138,6 +138,7 @@ class GradientRounds:
             n_columns=n_columns,
             subsample=task.subsample,
             sample_weight=task.subsample * total,
+            min_hessian=task.objective.min_hessian,
             l2=task.l2 / task.weight_scale,
         )
 

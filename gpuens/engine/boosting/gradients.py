@@ -28,7 +28,7 @@ from ..arithmetic import (
     nearest,
     power_of_two,
 )
-from ..keyed_random import derive, fraction
+from ..keyed_random import derive, fraction, integer_below
 from ..levels.records import IN_BAG, OUT_OF_BAG, PACKED, Job, Scale, rounds_done
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
@@ -58,6 +58,7 @@ class Fit(NamedTuple):
     subsample: Float64
     #: The weight that a round's sample is expected to have.
     sample_weight: Float64
+    min_hessian: Float64
     l2: Float64
 
 
@@ -82,10 +83,14 @@ class _Buffers(NamedTuple):
 
 
 def draw_sample(task: Int32, job: Job, fit: Fit) -> None:
+    """One row is always in the sample, and another always out, so that both have a loss."""
     chunk = chunk_at(task, fit.n_fitted)
     key = derive(job.inputs.keys[rounds_done(job)], uint64(_SAMPLE_BRANCH))
+    inside = integer_below(key, fit.n_fitted)
+    outside = (inside + 1) % fit.n_fitted
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
-        is_drawn = fraction(derive(key, uint64(row))) < fit.subsample
+        is_lucky = fraction(derive(key, uint64(row))) < fit.subsample
+        is_drawn = (is_lucky & (row != outside)) | (row == inside)
         job.inputs.roles[row] = uint8(IN_BAG if is_drawn else OUT_OF_BAG)
 
 
@@ -159,7 +164,8 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
     for i in range(team.lane(), chunk.n, team.size()):
         terms = FORMULA(fit.y[chunk.first + i], fit.scores[chunk.first + i], parameter)
         buffers.values[i] = terms.value
-        _note(job, amounts, buffers, i, terms.gradient, terms.hessian)
+        hessian = fit.min_hessian if terms.hessian < fit.min_hessian else terms.hessian
+        _note(job, amounts, buffers, i, terms.gradient, hessian)
     _keep_derivatives(job, fit, task, 0, buffers)
     _keep_losses(job, fit, task, buffers)
 

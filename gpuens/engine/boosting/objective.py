@@ -22,6 +22,8 @@ class Objective:
     #: The largest Newton step, and a factor on all steps.
     max_step: float = np.inf
     damping: float = 1.0
+    #: Keeps rows on which the loss is nearly straight from winning splits with huge steps.
+    min_hessian: float = 0.0
     #: What is reported, as a multiple of the loss.
     score_factor: float = 1.0
     #: If not 0, leaves are this quantile of their residuals.

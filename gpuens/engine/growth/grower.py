@@ -74,9 +74,13 @@ class Grower:
             weights_per_tree=0,
             weighted=weighted,
         )
-        limits, orders = task.limits, shuffled_orders(n_features)
+        n_choices = len(next(iter(task.features.values()))) if task.features else n_features
+        limits, orders = task.limits, shuffled_orders(n_choices)
         per_bit = 1 / np.log(2) if task.criterion == "entropy" else 1.0
         self.rules = Rules(
+            subspaces=None,
+            has_subspaces=False,
+            n_choices=n_choices,
             feature_orders=device.to_device(orders),
             n_orders=len(orders),
             n_drawn=limits.n_drawn_features,
@@ -136,6 +140,13 @@ class Grower:
 
     def grow(self, device: Device, work: Workspace, seeds: np.ndarray, **changes: Any) -> Trees:
         """One wave, under the task's rules with `changes`."""
+        if self.task.features:
+            # A pilot tree has a seed of its own, and any tree's features.
+            first = next(iter(self.task.features.values()))
+            subspaces = np.array(
+                [self.task.features.get(seed, first) for seed in seeds.tolist()], np.int32
+            )
+            changes |= {"subspaces": device.to_device(subspaces), "has_subspaces": True}
         job = Job(self.table, self.targets, self.rules._replace(**changes), work)
         counts, counts_per_tree = self.counts, 0
         if self.urn is not None:

@@ -53,7 +53,11 @@ class Targets(NamedTuple):
 
 
 class Rules(NamedTuple):
-    feature_orders: Int32s  # (n_orders, n_features)
+    #: The features that each tree chooses among, if `has_subspaces`; (n_trees, n_choices).
+    subspaces: Int32s
+    has_subspaces: Bool
+    n_choices: Int32
+    feature_orders: Int32s  # (n_orders, n_choices)
     n_orders: Int32
     n_drawn: Int32
     max_depth: Int32

@@ -45,13 +45,15 @@ def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
     return lateness < 0 or (lateness == 0 and (lead > 0 or (lead == 0 and split.draw < other.draw)))
 
 
-def _drawn_feature(rules: Rules, n_features: Int32, key: UInt64, draw: Int32) -> Int32:
+def _drawn_feature(rules: Rules, tree: Int32, key: UInt64, draw: Int32) -> Int32:
     """Walk one of the shuffled orders from a random start, either way round: none is favoured."""
+    n_features = rules.n_choices
     order = int32((key >> uint64(1)) & uint64(rules.n_orders - 1))
     step = draw if key & uint64(1) == uint64(1) else n_features - draw
     place = integer_below(key, n_features) + step
     place = place if place < n_features else place - n_features
-    return rules.feature_orders[int64(order) * n_features + place]
+    choice = rules.feature_orders[int64(order) * n_features + place]
+    return rules.subspaces[int64(tree) * n_features + choice] if rules.has_subspaces else choice
 
 
 def is_categorical(table: Table, feature: Int32) -> Bool:
@@ -86,8 +88,8 @@ def find_split(
     spare = 2 * member
     draw = member
     arrangement = int32(0)
-    while draw < table.n_features and (draw < rules.n_drawn or best.draw >= draw):
-        feature = _drawn_feature(rules, table.n_features, order_key, draw)
+    while draw < rules.n_choices and (draw < rules.n_drawn or best.draw >= draw):
+        feature = _drawn_feature(rules, region.tree, order_key, draw)
         noise = derive(region.path, uint64(_FIRST_FEATURE_BRANCH + draw))
         keys = team.tail(buffers, int64(spare) * rows.n)
         span = load_keys(table, rules, rows, stats, feature, arrangement, noise, keys)

@@ -42,5 +42,7 @@ class Task:
     #: Rows of zero weight take no part. With a bootstrap, that is all that these weights do.
     weights: np.ndarray | None = None
     bootstrap: Bootstrap | None = None
+    #: By seed, the features that each tree may use, if not all: equally many, and maybe repeated.
+    features: dict[int, np.ndarray] | None = None
     #: From one bootstrap's counts to factors for them, both by row.
     reweigh: Callable[[np.ndarray], np.ndarray] | None = None

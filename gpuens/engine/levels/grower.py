@@ -56,6 +56,19 @@ def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
                     function()
 
 
+def _drawing_orders(device: Device, table: Binned, n_drawn: int) -> tuple[np.ndarray, int]:
+    """A node cannot draw again, so it draws its share of the columns that are not constant."""
+    varies = np.ones(table.n_features, bool)
+    if n_drawn < table.n_features:
+        fitted = table.by_column[:, : table.n_fitted]
+        varies = device.to_host(fitted.min(axis=1) != fitted.max(axis=1))
+        varies |= not varies.any()
+    shuffled = shuffled_orders(int(varies.sum()))
+    orders = np.full((len(shuffled), table.n_features), -1, np.int32)
+    orders[:, varies] = shuffled
+    return orders, max(round(n_drawn * varies.mean()), 1)
+
+
 class LevelGrower:
     def __init__(
         self,
@@ -73,12 +86,13 @@ class LevelGrower:
             "logarithmic": statistics.entropy,
             "packed": statistics.packed,
         }
-        orders = shuffled_orders(table.n_features)
+        orders, n_drawn = _drawing_orders(device, table, limits.n_drawn_features)
         free = np.zeros(table.n_features, np.int8)
         rules = Rules(
             feature_orders=device.to_device(orders),
             n_orders=len(orders),
-            n_drawn=limits.n_drawn_features,
+            n_choices=int(orders.max()) + 1,
+            n_drawn=n_drawn,
             max_depth=limits.max_depth,
             max_leaves=limits.max_leaves or 0,
             min_rows_split=limits.min_rows_split,

@@ -52,7 +52,9 @@ UNSEARCHED = -1 << 20
 
 
 class Rules(NamedTuple):
-    feature_orders: Int32s  # (n_orders, n_features)
+    #: Each feature's place in some shuffled orders of `n_choices`, or -1; (n_orders, n_features).
+    feature_orders: Int32s
+    n_choices: Int32
     n_orders: Int32
     n_drawn: Int32
     max_depth: Int32
@@ -306,5 +308,7 @@ def draw_of(job: Job, bud: Bud, feature: Int32) -> Int32:
     n_features = job.table.n_features
     order = int64(bud.path & uint64(job.rules.n_orders - 1))
     draw = job.rules.feature_orders[order * n_features + feature]
-    draw += integer_below(bud.path, n_features)
-    return draw if draw < n_features else draw - n_features
+    if draw < 0:
+        return n_features
+    draw += integer_below(bud.path, job.rules.n_choices)
+    return draw if draw < job.rules.n_choices else draw - job.rules.n_choices

@@ -1,0 +1,106 @@
+"""Bagged trees, which grow together as a forest does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+from .._members import describe_member
+from .._tree_model import evaluation_of, n_drawn_features
+from ..backend import Device
+from ..engine import prediction
+from ..engine.growth import grow_forest
+from ..engine.trees import concatenate, feature_of, is_leaf
+from ..inputs.features import DESCRIPTION
+from ..inputs.targets import apply_class_weight
+from .draws import Draws
+
+
+class TreeBag:
+    """The trees are the bagging's own `_trees`, and split on its feature numbers."""
+
+    def __init__(self, tree: Any) -> None:
+        self.template = tree
+
+    @staticmethod
+    def suits(tree: Any, has_all_features: bool) -> bool:
+        """Parameters that name columns mean the member's own, which differ from tree to tree."""
+        names_none = tree.monotonic_cst is None and isinstance(
+            tree.categorical_features, str | None
+        )
+        return has_all_features or names_none
+
+    def read(self, owner: Any, X: Any, y: np.ndarray, weights: Any, resumes: bool) -> Any:
+        reader = clone(self.template)
+        if is_classifier(reader):
+            reader.set_params(class_weight=None)
+        known = [name for name in DESCRIPTION if hasattr(owner, name)] if resumes else []
+        vars(reader).update((name, getattr(owner, name)) for name in known)
+        task = reader._read_task(X, y, weights, reader.splitter == "random", refit=resumes)
+        vars(owner).update(
+            (name, getattr(reader, name)) for name in DESCRIPTION if hasattr(reader, name)
+        )
+        return replace(
+            task,
+            n_outputs=getattr(owner, "n_classes_", task.n_outputs),
+            y=y if is_classifier(reader) else task.y,
+        )
+
+    def fit(
+        self, owner: Any, device: Device, task: Any, draws: Draws, advance: Callable[..., None]
+    ) -> None:
+        ((bootstrap, _),), features = draws.row_draws, np.stack(draws.features)
+        n_drawn = n_drawn_features(self.template.max_features, features.shape[1])
+        task = replace(
+            task,
+            bootstrap=bootstrap,
+            limits=replace(task.limits, n_drawn_features=n_drawn),
+            features=dict(zip(draws.seeds.tolist(), features, strict=True)),
+        )
+        if getattr(self.template, "class_weight", None) is not None:
+            y = task.y[:, None]
+            factors = apply_class_weight(self.template.class_weight, y, y, None, None)
+            task = replace(task, reweigh=partial(_weigh_classes, factors))
+        grown = device.run(grow_forest, task, draws.seeds, advance)
+        owner._trees = concatenate([owner._trees, grown]) if hasattr(owner, "_trees") else grown
+
+    def mean_output(self, owner: Any, X: Any) -> np.ndarray:
+        device, X = evaluation_of(owner, X)
+        return device.run(prediction.predict_sums, owner._trees, X) / len(owner._trees)
+
+    def out_of_bag(self, owner: Any, device: Device, task: Any) -> np.ndarray:
+        X, draws = task.X.tocsr() if sparse.issparse(task.X) else task.X, owner._draws
+        return device.run(
+            prediction.predict_out_of_bag, owner._trees, X, draws.row_draws[0][0], draws.seeds
+        )
+
+    def member(self, owner: Any, index: int) -> Any:
+        """It takes `X[:, features]`, as scikit-learn's members do."""
+        features, seed = owner._draws.features[index], int(owner._draws.seeds[index])
+        tree = owner._trees.tree(index)
+        splits = ~is_leaf(tree.links)
+        own = feature_of(tree.links[splits])
+        tree.links[splits] += (np.searchsorted(features, own) - own) * 4
+        member = describe_member(clone(self.template), owner, shares_parameters=False)
+        member.random_state, member.n_features_in_ = seed, len(features)
+        member._codes = {
+            place: owner._codes[each] for place, each in enumerate(features) if each in owner._codes
+        }
+        member.is_categorical_ = owner.is_categorical_[features] if member._codes else None
+        vars(member).pop("feature_names_in_", None)
+        if is_classifier(member):
+            member._set_classes([np.arange(owner.n_classes_)])
+        member._adopt(tree, seed)
+        return member
+
+
+def _weigh_classes(factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Scaled to the number of draws, which is what the limits on weight are relative to."""
+    total = np.sum(factors * counts)
+    if total == 0:
+        raise ValueError("A member drew only rows whose class_weight is zero.")
+    return np.maximum(factors * (counts.sum() / total), 2.0**-900)

@@ -1,0 +1,67 @@
+"""Distances by direct differences, in float64 and in the order of the features.
+
+So they suffer no cancellation, and every device and method gets the same bits. They are *reduced*:
+the last root is left to the host.
+"""
+
+from typing import Any, NamedTuple
+
+from ...backend import team
+from ...backend.dialect import Float64, Float64s, Int32, Int32s, Int64, float64, option
+from ..arithmetic import exp, log, magnitude
+from ..columns import Values
+
+METRIC: int = option("metric")
+EUCLIDEAN, MANHATTAN, MINKOWSKI, CHEBYSHEV, COSINE = range(5)
+
+
+class Axes(NamedTuple):
+    """The distinct features that a member sees, and how often it drew each."""
+
+    features: Int32s
+    repeats: Float64s
+    n: Int32
+    power: Float64
+
+
+def extend(
+    total: Float64, query: Float64, point: Float64, repeats: Float64, power: Float64
+) -> Float64:
+    """A distance with one more feature."""
+    gap = magnitude(query - point)
+    if METRIC == EUCLIDEAN:
+        return total + (query - point) * (query - point) * repeats
+    if METRIC == MANHATTAN:
+        return total + gap * repeats
+    if METRIC == MINKOWSKI:
+        return total + (exp(power * log(gap)) * repeats if gap > 0 else float64(0))
+    if METRIC == CHEBYSHEV:
+        return gap if gap > total else total
+    return total + query * point * repeats
+
+
+def squared_norm(values: Any, step: Int64, axes: Axes) -> Float64:
+    """Only cosine needs it."""
+    total = float64(0)
+    if METRIC == COSINE:
+        for axis in range(axes.n):
+            value = float64(values[axes.features[axis] * step])
+            total = extend(total, value, value, axes.repeats[axis], 0)
+    return total
+
+
+def finish(total: Float64, query_norm: Float64, point_norm: Float64) -> Float64:
+    """A vector of zeros is at a cosine distance of 1 from all."""
+    if METRIC == COSINE:
+        norms = team.sqrt(query_norm * point_norm)
+        distance = 1 - total / norms if norms > 0 else float64(1)
+        return distance if distance > 0 else float64(0)
+    return total
+
+
+def distance_between(query: Float64s, point: Values, axes: Axes) -> Float64:
+    total = float64(0)
+    for axis in range(axes.n):
+        feature = axes.features[axis]
+        total = extend(total, query[feature], point[feature], axes.repeats[axis], axes.power)
+    return finish(total, squared_norm(query, 1, axes), squared_norm(point, 1, axes))
