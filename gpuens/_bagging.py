@@ -160,7 +160,7 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
 
     def _draw_features(self, device: Device, seeds: np.ndarray) -> list[np.ndarray]:
         n_features = self.n_features_in_
-        if isinstance(self.max_features, Integral) and self.max_features > n_features:
+        if isinstance(self.max_features, Integral) and int(self.max_features) > n_features:
             raise ValueError(f"max_features must be <= n_features, which is {n_features}.")
         n_draws = n_drawn_features(self.max_features, n_features)
         draw = Bootstrap(n_features, n_draws, replace=self.bootstrap_features, purpose=FEATURES)

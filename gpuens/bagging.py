@@ -35,6 +35,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     """
 
     _default_member = DecisionTreeClassifier
+    classes_: np.ndarray
 
     def _read_targets(self, y: Any, learns: bool) -> np.ndarray:
         y = read_single_target(self, y, numeric=False)

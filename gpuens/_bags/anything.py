@@ -94,9 +94,7 @@ class AnyBag:
             owner._learners.append(member)
             advance(1)
 
-    def mean_of(
-        self, owner: Any, X: Any, function: Callable[..., np.ndarray], *more: Any
-    ) -> np.ndarray:
+    def mean_of(self, owner: Any, X: Any, function: Callable[..., np.ndarray], *more: Any) -> Any:
         """Of `function(member, its columns of X, *more)`."""
         X = _as_table(owner, X, reset=False)
         pairs = zip(owner._learners, owner._draws.features, strict=True)

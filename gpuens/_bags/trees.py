@@ -98,7 +98,7 @@ class TreeBag:
         return member
 
 
-def _weigh_classes(factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _weigh_classes(factors: Any, counts: np.ndarray) -> np.ndarray:
     """Scaled to the number of draws, which is what the limits on weight are relative to."""
     total = np.sum(factors * counts)
     if total == 0:

@@ -177,6 +177,11 @@ def _sqrt(typer: Any, value: Any) -> Any:
 
 
 @_primitive
+def _multiply_add(typer: Any, first: Any, second: Any, addend: Any) -> Any:
+    return types.float64(*[types.float64] * 3), _code(lambda builder, *x: builder.fma(*x))
+
+
+@_primitive
 def _to_bits(typer: Any, value: Any) -> Any:
     return types.int64(types.float64), _code(lambda builder, x: builder.bitcast(x, _INT64))
 

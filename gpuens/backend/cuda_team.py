@@ -21,6 +21,7 @@ EXPRESSIONS: dict[str, tuple[str, Any]] = {
     "global_max": ("atomicMax({} + {}, (long long){})", "void"),
     "bit_length": ("(64 - __clzll({}))", int32),
     "sqrt": ("__dsqrt_rn({})", float),
+    "multiply_add": ("__fma_rn({}, {}, {})", float),
     "to_bits": ("__double_as_longlong({})", int64),
     "from_bits": ("__longlong_as_double({})", float),
     # The rest serve this file alone.

@@ -107,6 +107,11 @@ def sqrt(value: float) -> float:
     _outside_kernel()
 
 
+def multiply_add(first: float, second: float, addend: float) -> float:
+    """With a single rounding, on every device."""
+    _outside_kernel()
+
+
 def to_bits(value: float) -> int:
     """A float64's bits as an int64. Non-negative floats keep their order."""
     _outside_kernel()

@@ -121,7 +121,15 @@ class Bootstrap:
 
     def urn(self, device: Device) -> Urn:
         plain = Urn(
-            None, None, None, False, self.replace, self.purpose, *[self.n_rows] * 2, self.n_draws
+            None,
+            None,
+            None,
+            False,
+            self.replace,
+            self.purpose,
+            self.n_rows,
+            self.n_rows,
+            self.n_draws,
         )
         if self.weights is None:
             return plain

@@ -16,28 +16,25 @@ EUCLIDEAN, MANHATTAN, MINKOWSKI, CHEBYSHEV, COSINE = range(5)
 
 
 class Axes(NamedTuple):
-    """The distinct features that a member sees, and how often it drew each."""
+    """The features that a member sees, with repeats."""
 
     features: Int32s
-    repeats: Float64s
     n: Int32
     power: Float64
 
 
-def extend(
-    total: Float64, query: Float64, point: Float64, repeats: Float64, power: Float64
-) -> Float64:
+def extend(total: Float64, query: Float64, point: Float64, power: Float64) -> Float64:
     """A distance with one more feature."""
     gap = magnitude(query - point)
     if METRIC == EUCLIDEAN:
-        return total + (query - point) * (query - point) * repeats
+        return team.multiply_add(query - point, query - point, total)
     if METRIC == MANHATTAN:
-        return total + gap * repeats
+        return total + gap
     if METRIC == MINKOWSKI:
-        return total + (exp(power * log(gap)) * repeats if gap > 0 else float64(0))
+        return total + (exp(power * log(gap)) if gap > 0 else float64(0))
     if METRIC == CHEBYSHEV:
         return gap if gap > total else total
-    return total + query * point * repeats
+    return team.multiply_add(query, point, total)
 
 
 def squared_norm(values: Any, step: Int64, axes: Axes) -> Float64:
@@ -46,7 +43,7 @@ def squared_norm(values: Any, step: Int64, axes: Axes) -> Float64:
     if METRIC == COSINE:
         for axis in range(axes.n):
             value = float64(values[axes.features[axis] * step])
-            total = extend(total, value, value, axes.repeats[axis], 0)
+            total = extend(total, value, value, 0)
     return total
 
 
@@ -63,5 +60,5 @@ def distance_between(query: Float64s, point: Values, axes: Axes) -> Float64:
     total = float64(0)
     for axis in range(axes.n):
         feature = axes.features[axis]
-        total = extend(total, query[feature], point[feature], axes.repeats[axis], axes.power)
+        total = extend(total, query[feature], point[feature], axes.power)
     return finish(total, squared_norm(query, 1, axes), squared_norm(point, 1, axes))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...backend import Kernel, team
 from ...backend.dialect import (
     SOLO,
+    Bool,
     Float64,
     Float64s,
     Int32,
@@ -20,7 +21,7 @@ from ...backend.dialect import (
     vectorized,
 )
 from ..columns import Values
-from .distances import Axes, distance_between, extend, finish, squared_norm
+from .distances import COSINE, METRIC, Axes, distance_between, extend, finish, squared_norm
 from .heaps import Heaps, heap_at, offer, sort
 
 #: Queries per tile. A GPU's team takes one.
@@ -38,9 +39,8 @@ class Space(NamedTuple):
     #: What the first of these points is numbered in the results.
     first_point: Int32
     power: Float64
-    #: Each member's distinct features and rows, ascending, end to end.
+    #: Each member's features, with repeats, and its distinct rows: ascending, end to end.
     features: Int32s
-    repeats: Float64s
     feature_starts: Int64s
     rows: Int32s
     row_starts: Int64s
@@ -68,7 +68,7 @@ class _Batch(NamedTuple):
 def _axes_of(space: Space, member: Int32) -> Axes:
     first = space.feature_starts[member]
     n = space.feature_starts[member + 1] - first
-    return Axes(team.tail(space.features, first), team.tail(space.repeats, first), n, space.power)
+    return Axes(team.tail(space.features, first), n, space.power)
 
 
 def _point(space: Space, place: Int64) -> Values:
@@ -83,11 +83,10 @@ def _measure_by_lane(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s
     for axis in range(axes.n):
         feature = int64(axes.features[axis])
         query = tile[feature * TILE + team.lane()]
-        repeats = axes.repeats[axis]
-        first = extend(first, query, batch.first[feature], repeats, axes.power)
-        second = extend(second, query, batch.second[feature], repeats, axes.power)
-        third = extend(third, query, batch.third[feature], repeats, axes.power)
-        fourth = extend(fourth, query, batch.fourth[feature], repeats, axes.power)
+        first = extend(first, query, batch.first[feature], axes.power)
+        second = extend(second, query, batch.second[feature], axes.power)
+        third = extend(third, query, batch.third[feature], axes.power)
+        fourth = extend(fourth, query, batch.fourth[feature], axes.power)
     totals[team.lane()] = first
     totals[TILE + team.lane()] = second
     totals[2 * TILE + team.lane()] = third
@@ -95,11 +94,9 @@ def _measure_by_lane(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s
 
 
 @vectorized(TILE)
-def _extend_tile(
-    queries: Float64s, point: Float64, repeats: Float64, power: Float64, totals: Float64s
-) -> None:
+def _extend_tile(queries: Float64s, point: Float64, power: Float64, totals: Float64s) -> None:
     for q in range(TILE):
-        totals[q] = extend(totals[q], queries[q], point, repeats, power)
+        totals[q] = extend(totals[q], queries[q], point, power)
 
 
 def _measure_in_step(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s) -> None:
@@ -109,15 +106,19 @@ def _measure_in_step(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s
     for axis in range(axes.n):
         feature = int64(axes.features[axis])
         queries = team.tail(tile, feature * TILE)
-        repeats = axes.repeats[axis]
-        _extend_tile(queries, batch.first[feature], repeats, axes.power, totals)
-        _extend_tile(queries, batch.second[feature], repeats, axes.power, team.tail(totals, TILE))
-        _extend_tile(
-            queries, batch.third[feature], repeats, axes.power, team.tail(totals, 2 * TILE)
-        )
-        _extend_tile(
-            queries, batch.fourth[feature], repeats, axes.power, team.tail(totals, 3 * TILE)
-        )
+        _extend_tile(queries, batch.first[feature], axes.power, totals)
+        _extend_tile(queries, batch.second[feature], axes.power, team.tail(totals, TILE))
+        _extend_tile(queries, batch.third[feature], axes.power, team.tail(totals, 2 * TILE))
+        _extend_tile(queries, batch.fourth[feature], axes.power, team.tail(totals, 3 * TILE))
+
+
+@vectorized(TILE)
+def _is_any_closer(totals: Float64s, worst: Float64s) -> Bool:
+    is_closer = False
+    for q in range(team.lane(), TILE, team.size()):
+        is_closer |= (totals[q] < worst[q]) | (totals[TILE + q] < worst[q])
+        is_closer |= (totals[2 * TILE + q] < worst[q]) | (totals[3 * TILE + q] < worst[q])
+    return is_closer
 
 
 @vectorized(TILE)
@@ -162,6 +163,9 @@ def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps) -> 
             _measure_in_step(tile, batch, axes, totals)
         else:
             _measure_by_lane(tile, batch, axes, totals)
+        if METRIC != COSINE:
+            if not _is_any_closer(totals, worst):
+                continue
         for offset in range(min(last + 1 - place, int64(_BATCH))):
             point_norm = squared_norm(_point(space, place + offset), 1, axes)
             distances = team.tail(totals, offset * TILE)

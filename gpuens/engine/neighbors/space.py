@@ -81,9 +81,8 @@ def space_on(device: Device, values: Any, first: int, views: Views, metric: Metr
     """`values` are the points from `first` on, already on the device."""
     rows, features = views.rows[:, first : first + len(values)], views.features
     arrays = (
-        np.nonzero(features)[1].astype(np.int32),
-        features[features > 0].astype(np.float64),
-        run_starts(np.count_nonzero(features, axis=1)),
+        np.nonzero(features)[1].repeat(features[features > 0]).astype(np.int32),
+        run_starts(features.sum(axis=1, dtype=np.int64)),
         np.concatenate([np.flatnonzero(own) for own in rows], dtype=np.int32),
         run_starts(np.count_nonzero(rows, axis=1)),
     )
