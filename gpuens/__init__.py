@@ -12,6 +12,7 @@ from .forest import (
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .neighbors import KNeighborsClassifier, KNeighborsRegressor
 from .ranker import GradientBoostingRanker
+from .storage import load, save
 from .theory import ensemble_error
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .voting import VotingClassifier, VotingRegressor
@@ -37,6 +38,8 @@ __all__ = [
     "VotingClassifier",
     "VotingRegressor",
     "ensemble_error",
+    "load",
     "losses",
     "plot",
+    "save",
 ]

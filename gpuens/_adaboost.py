@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ._adoption import as_our_tree
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
-from ._members import describe_member, take_rows, tree_members
+from ._members import describe_member, joins, on_device, take_rows, tree_members
 from ._tree_model import CRITERION_SYNONYMS, check_row_count, growth_limits
 from .backend import Device, get_device
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
@@ -69,18 +69,17 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         if tree is not None and is_classifier(tree) != is_classifier(self):
             raise ValueError(f"{type(self).__name__} cannot boost a {type(tree).__name__}.")
         self._seeds = draw_seeds(self.random_state, self.n_estimators)
-        device = get_device(self.device, self.n_jobs, work=len(rows) * self.n_estimators)
-        if tree is not None and _grows_by_level(tree):
+        device = get_device(self.device, self.n_jobs, len(rows) * self.n_estimators, X)
+        if joins(tree, self.device) and _grows_by_level(tree):
             X = read_training_features(self, X, weights, tree)
             check_consistent_length(X, y)
             device.run(self._boost_trees, task, tree, X, rows)
         else:
-            (X,) = indexable(X)
+            X = X if sparse.issparse(X) and X.format == "csc" else indexable(X)[0]
             validate_data(self, X, skip_check_array=True)
             check_consistent_length(X, y)
-            learner = self.estimator_
-            if tree is not None:
-                learner = tree.set_params(device=self.device, n_jobs=self.n_jobs)
+            learner = self.estimator_ if tree is None else tree.set_params(n_jobs=self.n_jobs)
+            learner = on_device(learner, self.device)
             device.run(self._boost_any, task, learner, take_rows(X, rows), y[rows])
         return self
 
@@ -162,7 +161,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if hasattr(self, "_learners"):
             return self._learners
-        return tree_members(self._template, self._trees, self._seeds)
+        return tree_members([self._template] * len(self._trees), self._trees, self._seeds)
 
     @property
     def feature_importances_(self) -> np.ndarray:

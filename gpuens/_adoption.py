@@ -25,6 +25,7 @@ _NEIGHBORS = {
     sklearn_neighbors.KNeighborsClassifier: KNeighborsClassifier,
     sklearn_neighbors.KNeighborsRegressor: KNeighborsRegressor,
 }
+ADOPTED = (*_TREES, *_NEIGHBORS)
 
 
 def as_our_neighbors(estimator: Any) -> Any:

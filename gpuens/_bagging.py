@@ -27,7 +27,7 @@ from ._fitting import (
     plan_bootstrap,
     store_parameters,
 )
-from ._members import LazyMembers
+from ._members import LazyMembers, joins, on_device
 from ._out_of_bag import drop_oob_attributes
 from ._progress import progress
 from ._tree_model import check_row_count, n_drawn_features
@@ -36,7 +36,7 @@ from .engine.sampling import FEATURES, Bootstrap, draw_counts
 from .inputs.features import DESCRIPTION
 from .inputs.targets import read_weights
 
-_FITTED_BY_BAGS = ("_trees", "_points", "_y", "_learners", *DESCRIPTION)
+_FITTED_BY_BAGS = ("_trees", "_templates", "_points", "_y", "_learners", *DESCRIPTION)
 
 
 class Bagging(MetaEstimatorMixin, BaseEstimator):
@@ -117,6 +117,12 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         y = self._read_targets(y, learns=not n_kept)
         check_row_count(len(y))
         weights = read_weights(sample_weight, y)
+        if weights is not None and not self.bootstrap:
+            warnings.warn(
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
+                "bootstrap=True, got False. Weights only choose the rows that are drawn.",
+                stacklevel=3,
+            )
         bag = self._choose_bag(X, fit_params)
         if n_kept and not _are_alike(bag, self._bag):
             raise ValueError("With warm_start, the new members must be of the first fit's kind.")
@@ -129,7 +135,7 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
             )
             return self
 
-        device = get_device(self.device, self.n_jobs, work=len(y) * len(seeds))
+        device = get_device(self.device, self.n_jobs, len(y) * len(seeds), X)
         rows = plan_bootstrap(len(y), self.max_samples, weights, replace=self.bootstrap)
         draws = Draws(seeds, [(rows, len(seeds))], device.run(self._draw_features, seeds))
         with progress(self, len(seeds), "member") as advance:
@@ -147,7 +153,11 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         member = self._member()
         tree, neighbors = as_our_tree(member), as_our_neighbors(member)
         ours = neighbors if tree is None else tree
-        if ours is not None and is_classifier(ours) == is_classifier(self) and not fit_params:
+        if (
+            joins(ours, self.device)
+            and is_classifier(ours) == is_classifier(self)
+            and not fit_params
+        ):
             if neighbors is not None:
                 return NeighborBag(neighbors)
             is_fraction = not isinstance(self.max_features, Integral)
@@ -155,7 +165,8 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
                 tree, is_fraction and self.max_features == 1 and not self.bootstrap_features
             ):
                 return TreeBag(tree)
-            member = tree.set_params(device=self.device)
+            member = tree
+        member = on_device(member, self.device)
         return AnyBag(member, dict(process_routing(self, "fit", **fit_params).estimator.fit))
 
     def _draw_features(self, device: Device, seeds: np.ndarray) -> list[np.ndarray]:

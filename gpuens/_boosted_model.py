@@ -143,22 +143,22 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         resumes: bool,
         monitor: Callable[..., Any] | None = None,
     ) -> None:
-        """Fit the first sample and validate on any second. `starts` are their first raw scores."""
+        """Fit the first sample and validate on any second. `starts` are their X's first scores."""
         check_row_count(sum(len(each.rows) for each in samples))
         n_kept = self.n_estimators_ if resumes else 0
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
         if not len(seeds):
             return
         n_outputs, n_rows = self.n_trees_per_iteration_, len(samples[0].rows)
-        device = get_device(self.device, self.n_jobs, work=n_rows * len(seeds) * n_outputs)
+        device = get_device(self.device, self.n_jobs, n_rows * len(seeds) * n_outputs, samples[0].X)
         scores = np.empty((n_outputs, sum(len(each.rows) for each in samples)))
         for sample, start, own in zip(
             samples, starts, np.split(scores, [n_rows], axis=1), strict=False
         ):
             if resumes:
-                X = (sample.X.tocsr() if sparse.issparse(sample.X) else sample.X)[sample.rows]
+                X = sample.X.tocsr() if sparse.issparse(sample.X) else sample.X
                 start = device.run(prediction.predict_sums, self._trees, X, start)
-            own.T[:] = start
+            own.T[:] = start[sample.rows] if np.ndim(start) == 2 else start
         weights, weight_scale = _relative_weights(samples)
         categorical = categorical_columns(self)
         task = GradientTask(
@@ -179,6 +179,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             l2=float(self.l2_regularization),
         )
         self._rates: np.ndarray = self._rates if resumes else np.empty(0)
+        self._templates: list[Any] = self._templates if resumes else []
         kept = (self._trees, self._seeds, self._losses) if resumes else None
         device.run(self._run_rounds, task, seeds, kept, monitor)
 
@@ -224,7 +225,8 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         self._rates = np.pad(
             rates, (0, self.n_estimators_ - len(rates)), constant_values=task.learning_rate or 1.0
         )
-        self._template = describe_member(DecisionTreeRegressor(), self)
+        template = describe_member(DecisionTreeRegressor(), self)
+        self._templates = self._templates + [template] * (len(trees) - len(self._templates))
         self.train_score_ = losses[1:, IN_BAG].copy()
         for name in _OPTIONAL_ATTRIBUTES:
             self.__dict__.pop(name, None)
@@ -265,7 +267,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             values = self._trees.nodes[is_leaf(self._trees.links), 0].view(np.float64)
             trees = self._trees.with_leaves(values / rates.repeat(self._trees.n_leaves()), 0, 1)
             members = tree_members(
-                self._template, trees, self._seeds.repeat(self.n_trees_per_iteration_)
+                self._templates, trees, self._seeds.repeat(self.n_trees_per_iteration_)
             )
             array = np.fromiter(members, object, len(members)).reshape(self.n_estimators_, -1)
             array.flags.writeable = False
@@ -277,7 +279,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain of all splits."""
         check_is_fitted(self)
-        gains = self._trees.gains(self.n_features_in_)
+        gains = self._trees.gains()
         return gains / gains.sum() if gains.any() else gains
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap
-from ._members import LazyMembers, describe_member, tree_members
+from ._members import LazyMembers, describe_member, template_of, tree_members
 from ._out_of_bag import drop_oob_attributes, oob_score
 from ._progress import progress
 from ._tree_model import (
@@ -26,9 +26,11 @@ from ._tree_model import (
     TreeModel,
 )
 from .backend import Device, get_device
+from .backend.foreign import on_host
 from .engine import prediction
 from .engine.growth import Task, grow_forest
 from .engine.trees import concatenate
+from .inputs.results import follows_input
 from .inputs.targets import apply_class_weight, balancing_weights
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -56,6 +58,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
     _splitter: str
     _codes: dict
     _seeds: np.ndarray
+    _templates: list[Any]
     n_estimators: int
     bootstrap: bool
     oob_score: Any
@@ -83,7 +86,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         task = self._read_task(X, y, sample_weight, self._splitter == "random", refit=bool(kept))
         if kept and self._describe_outputs() != outputs_before:
             raise ValueError("With warm_start, y must have the classes and columns it first had.")
-        if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
+        if self.n_outputs_ == 1 and np.asarray(on_host(y)).ndim == 2:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.",
                 DataConversionWarning,
@@ -96,13 +99,14 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         task = replace(task, bootstrap=self._bootstrap, reweigh=self._reweighing(task))
 
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
-        device = get_device(self.device, self.n_jobs, work=len(task.y) * self.n_estimators)
+        device = get_device(self.device, self.n_jobs, len(task.y) * self.n_estimators, task.X)
         if len(seeds):
             with progress(self, len(seeds), "tree") as advance:
                 grown = device.run(grow_forest, task, seeds, advance)
             self._trees = concatenate([*kept, grown])
             self._seeds = np.concatenate([self._seeds, seeds]) if kept else seeds
-            self._template = self._describe_members()
+            earlier = self._templates if kept else []
+            self._templates = earlier + [self._describe_members()] * len(seeds)
         else:
             warnings.warn(
                 "Warm-start fitting without increasing n_estimators does not fit new trees.",
@@ -147,7 +151,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
     def estimators_(self) -> LazyMembers:
         """The fitted trees. Assign a list of trees to choose among them or to merge forests."""
         check_is_fitted(self)
-        return tree_members(self._template, self._trees, self._seeds)
+        return tree_members(self._templates, self._trees, self._seeds)
 
     @estimators_.setter
     def estimators_(self, members: Iterable[Any]) -> None:
@@ -165,7 +169,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
             isinstance(member, self._member_class)
             and hasattr(member, "_trees")
             and member._trees.n_outputs == self._trees.n_outputs
-            and layout(member) == layout(self._template)
+            and layout(member) == layout(self._templates[0])
             for member in members
         ):
             raise ValueError(
@@ -173,6 +177,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
             )
         self._trees = concatenate([member._trees for member in members])
         self._seeds = np.array([member._seed for member in members])
+        self._templates = [template_of(member) for member in members]
         drop_oob_attributes(self)
 
     @property
@@ -184,6 +189,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
             return [rows.copy() for _ in self._seeds]
         return [np.repeat(rows, counts) for counts in self._bootstrap.host_counts(self._seeds)]
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the trees' values, or the class with the highest mean probability."""
         outputs = self._mean_output(X)
@@ -221,6 +227,7 @@ class ForestClassifier(_Forest, ClassifyingTreeModel, ClassifierMixin, BaseEstim
         "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
     }
 
+    @follows_input
     def predict_proba(self, X: Any) -> Any:
         """The mean of the trees' class shares; a list of arrays if y had several columns."""
         outputs = self._mean_output(X)

@@ -32,7 +32,8 @@ SHARED_CONSTRAINTS = {
 class GradientBoosting(BoostedModel):
     init: Any
     _loss: Loss
-    _baseline: np.ndarray | None
+    _baseline: Any
+    _init: Any
 
     @all_or_nothing
     def fit(
@@ -76,9 +77,7 @@ class GradientBoosting(BoostedModel):
 
         if not resumes:
             self._fit_start(X, samples[0])
-        starts = [
-            self._start_for(*each) for each in zip(given, (s.rows for s in samples), strict=True)
-        ]
+        starts = [self._start_for(each) for each in given]
         objective = self._loss._objective(self.n_trees_per_iteration_)
         self._boost(samples, starts, objective, resumes, monitor)
         return self
@@ -98,13 +97,12 @@ class GradientBoosting(BoostedModel):
 
     def _fit_start(self, X: Any, sample: Sample) -> None:
         if self.init is None:
-            self._baseline = self._best_constant(sample)
-            self.init_ = self._constant_estimator(self._loss.to_output(self._baseline))
+            self._baseline, self._init = self._best_constant(sample), None
         elif isinstance(self.init, str):
-            self._baseline, self.init_ = np.zeros(self.n_trees_per_iteration_), self.init
+            self._baseline, self._init = np.zeros(self.n_trees_per_iteration_), self.init
         else:
             weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
-            self._baseline, self.init_ = None, clone(self.init, safe=False)
+            self._baseline, self._init = None, clone(self.init, safe=False)
             try:
                 self.init_.fit(take_rows(indexable(X)[0], sample.rows), sample.y, **weighted)
             except (TypeError, ValueError) as error:
@@ -115,13 +113,20 @@ class GradientBoosting(BoostedModel):
                     ) from error
                 raise
 
-    def _start_for(self, X: Any, rows: np.ndarray | None = None) -> Any:
+    @property
+    def init_(self) -> Any:
+        """The estimator of the first scores, or "zero"."""
+        if self._init is None:
+            return self._constant_estimator(self._loss.to_output(self._baseline))
+        return self._init
+
+    def _start_for(self, X: Any) -> Any:
         if self._baseline is not None:
             return self._baseline
         start = self._loss.from_output(self._init_output(X))
         if not np.isfinite(start).all():
             raise ValueError(f"init, a {type(self.init_).__name__}, predicts NaN or infinity.")
-        return start if rows is None else start[rows]
+        return start
 
     def _resolve_loss(self) -> Loss:
         raise NotImplementedError

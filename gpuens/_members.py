@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
@@ -36,6 +37,32 @@ def describe_member(tree: Any, ensemble: Any, shares_parameters: bool = True) ->
     if getattr(tree, "criterion", None) == "deprecated":
         tree.criterion = "squared_error"
     return tree
+
+
+def template_of(member: Any) -> Any:
+    template = object.__new__(type(member))
+    vars(template).update((k, x) for k, x in vars(member).items() if k not in ("_trees", "tree_"))
+    return template
+
+
+def on_device(member: Any, device: str) -> Any:
+    """A copy in which every model of ours that is left on "auto" uses `device`."""
+    if device == "auto" or isinstance(member, str):
+        return member
+    member = clone(member)
+    for owner in (member, *member.get_params().values()):
+        if (
+            type(owner).__module__.startswith("gpuens.")
+            and getattr(owner, "device", None) == "auto"
+        ):
+            if not owner.__sklearn_is_fitted__():  # else it is frozen, and the user's own object
+                owner.set_params(device=device)
+    return member
+
+
+def joins(member: Any, device: str) -> bool:
+    """Whether a member of ours may be fitted in its ensemble's batch. It may insist on a device."""
+    return member is not None and member.device in ("auto", device)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -71,10 +98,11 @@ class LazyMembers(Sequence[Any]):
         return f"<{len(self)} x {type(self[0]).__name__}>"
 
 
-def tree_members(template: Any, trees: Trees, seeds: np.ndarray) -> LazyMembers:
-    """`template` is a tree estimator that lacks only its seed and its nodes."""
+def tree_members(templates: list[Any], trees: Trees, seeds: np.ndarray) -> LazyMembers:
+    """Each template is a tree estimator that lacks only its seed and its nodes."""
 
     def make(index: int) -> Any:
+        template = templates[index]
         member, seed = object.__new__(type(template)), int(seeds[index])
         vars(member).update(vars(template), random_state=seed)
         member._adopt(trees.tree(index), seed)

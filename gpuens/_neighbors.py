@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
 from ._tree_model import check_row_count
 from .backend import get_device
+from .backend.foreign import on_host
 from .engine.neighbors import Metric, Points, Views, nearest
 from .engine.neighbors.search import OVERFLOW
-from .engine.neighbors.space import MAX_POWER, largest_magnitude
+from .engine.neighbors.space import largest_magnitude
 from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_targets
 
@@ -35,9 +36,9 @@ def require_finite(estimator: Any, X: Any) -> Any:
 
 
 def metric_of(model: Any) -> Metric:
+    if model.metric_params:
+        raise ValueError("metric_params must be None or empty.")
     power = _POWERS.get(model.metric, model.p)
-    if model.metric != "cosine" and MAX_POWER < power < np.inf:
-        raise ValueError(f"p must be at most {MAX_POWER}, or infinite, not {model.p}.")
     if model.metric == "cosine" and model.algorithm.endswith("tree"):
         raise ValueError(f"Metric 'cosine' is not valid with algorithm={model.algorithm!r}.")
     return Metric(float(power), model.metric == "cosine")
@@ -48,10 +49,8 @@ def search(
 ) -> None:
     """`engine.neighbors.nearest`, by `model`'s parameters, on `owner`'s device."""
     work = X.shape[0] * views.rows.size * X.shape[1] / _WORK_UNIT
-    device = get_device(owner.device, owner.n_jobs, work, strict=False)
-    device.run(
-        nearest, points, views, metric_of(model), X, k, model.algorithm, int(model.leaf_size), take
-    )
+    device = get_device(owner.device, owner.n_jobs, work, X, strict=False)
+    device.run(nearest, points, views, X, k, model.algorithm, int(model.leaf_size), take)
 
 
 def shares_of(distances: np.ndarray, weights: Any) -> np.ndarray:
@@ -87,7 +86,7 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
         "p": [Interval(Real, 1, None, closed="both")],
         "metric": [StrOptions({"minkowski", "cosine", *_POWERS})],
-        "metric_params": [None],
+        "metric_params": [None, dict],
         **DEVICE_CONSTRAINTS,
     }
     categorical_features = None
@@ -106,7 +105,7 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         leaf_size: int = 30,
         p: float = 2,
         metric: str = "minkowski",
-        metric_params: None = None,
+        metric_params: dict | None = None,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
@@ -120,12 +119,12 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         check_row_count(len(columns))
         X = require_finite(self, read_training_features(self, X, None))
         check_consistent_length(X, columns)
-        self.outputs_2d_ = np.ndim(np.asarray(y)) == 2
+        self.outputs_2d_ = np.ndim(np.asarray(on_host(y))) == 2
         if is_classifier(self) and self.outputs_2d_ and columns.shape[1] == 1:
             self.outputs_2d_ = column_or_1d(columns, warn=True).ndim == 2
         self._y = self._encode_targets(columns)
         metric = metric_of(self)
-        self._points, self.n_samples_fit_ = Points.copy_of(X, metric), X.shape[0]
+        self._points, self.n_samples_fit_ = Points.copy_of(on_host(X), metric), X.shape[0]
         names = [name for name, power in _POWERS.items() if power == metric.power]
         is_named = self.metric == "minkowski" and names
         self.effective_metric_ = names[0] if is_named else self.metric

@@ -16,6 +16,7 @@ from .engine import prediction
 from .engine.growth import MAX_ROWS, Limits, Task
 from .engine.trees import Trees, run_starts
 from .inputs.features import categorical_columns, read_features, read_training_features
+from .inputs.results import follows_input
 from .inputs.targets import (
     apply_class_weight,
     check_target_range,
@@ -118,7 +119,7 @@ def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device,
     X = read_features(model, X, check_names)
     work = X.shape[0] * len(model._trees)
     n_jobs = model.n_jobs if work > prediction.MIN_WALKS_PER_TASK else 1  # counting cores is slow
-    device = get_device(model.device, n_jobs, work, strict=False)
+    device = get_device(model.device, n_jobs, work, X, strict=False)
     return device, X.tocsr() if sparse.issparse(X) else X
 
 
@@ -183,7 +184,7 @@ class TreeModel:
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the impurity that splits remove."""
         check_is_fitted(self)
-        return self._trees.importances(self.n_features_in_)
+        return self._trees.importances()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trees")
@@ -247,6 +248,7 @@ class ClassifyingTreeModel(TreeModel):
     def _to_probabilities(self, outputs: np.ndarray) -> Any:
         return outputs if self.n_outputs_ == 1 else self._by_target(outputs)
 
+    @follows_input
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         outputs = self._mean_output(X)

@@ -5,7 +5,10 @@ from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_array
 
+from .backend.cpu import Cpu
+from .engine import prediction
 from .engine.trees import (
     MAX_CATEGORIES,
     MISSING_LEFT,
@@ -104,6 +107,21 @@ class TreeView:
         value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = flat
         return value
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row of numbers; categories must be codes already."""
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        return prediction.find_leaves(Cpu(), self.trees, X)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        return prediction.decision_paths(self.trees, self.apply(X)[:, None])
+
+    def predict(self, X: Any) -> np.ndarray:
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        return self.trees.importances() if normalize else self.trees.gains()
 
     def left_categories(self, node: int) -> list[Any]:
         """The categories that go left at a categorical split."""

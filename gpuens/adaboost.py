@@ -17,9 +17,11 @@ from ._adaboost import ADABOOST_CONSTRAINTS, AdaBoost
 from ._fitting import store_parameters
 from ._members import derived, take_rows
 from ._tree_model import evaluation_of
+from .backend.foreign import on_host
 from .engine import prediction
 from .engine.boosting.adaptive import AdaptiveTask
 from .engine.trees import Trees, is_leaf
+from .inputs.results import follows_input
 from .inputs.targets import check_target_range, encode_labels, known_labels
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -109,21 +111,25 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     def _to_classes(self, votes: np.ndarray) -> np.ndarray:
         return self.classes_[votes.argmax(axis=1)]
 
+    @follows_input
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's weighted votes; for two classes, the second's lead."""
         return self._to_decision(self._votes(X))
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The class with the heaviest vote."""
         return self._to_classes(self._votes(X))
 
+    @follows_input
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the votes, as in scikit-learn. It is not calibrated."""
         return self._to_probabilities(self._votes(X))
 
+    @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
+        return np.log(on_host(self.predict_proba(X)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each learner."""
@@ -209,6 +215,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
             leaves = device.run(prediction.find_leaves, trees, X[rows]) + trees.starts[:-1]
             yield trees.nodes[leaves, 0].view(np.float64)
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The weighted median of the learners' predictions."""
         return np.concatenate([_weighted_median(each, self._says) for each in self._opinions(X)])

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._bagging import Bagging
 from ._out_of_bag import oob_score
+from .inputs.results import follows_input
 from .inputs.targets import encode_labels, known_labels, read_single_target, read_targets
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -49,21 +50,25 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         self.oob_decision_function_ = outputs
         self.oob_score_ = oob_score(accuracy_score, y, outputs.argmax(axis=1), outputs, weights)
 
+    @follows_input
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean of the members' probabilities, or their shares of the vote if they have none."""
         return self._mean_output(X)
 
+    @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self._mean_output(X))
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest mean probability."""
         best = self._mean_output(X).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(lambda self: hasattr(self._member(), "decision_function"))
+    @follows_input
     def decision_function(self, X: Any) -> np.ndarray:
         """The mean of the members' decision functions."""
         check_is_fitted(self)
@@ -98,6 +103,7 @@ class BaggingRegressor(RegressorMixin, Bagging):
         self.oob_prediction_ = self._to_prediction(outputs)
         self.oob_score_ = oob_score(r2_score, y, outputs, outputs, weights)
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The mean of the members' predictions."""
         return self._to_prediction(self._mean_output(X))

@@ -14,6 +14,8 @@ from . import losses
 from ._boosted_model import Sample
 from ._fitting import store_parameters
 from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
+from .backend.foreign import on_host
+from .inputs.results import follows_input
 from .inputs.targets import apply_class_weight, check_target_range, encode_labels, known_labels
 
 _CLASSIFICATION_LOSSES = {"log_loss": losses.LogLoss, "exponential": losses.Exponential}
@@ -137,24 +139,28 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
             return self.classes_.take(log_odds[:, 0] > 0)
         return self.classes_[log_odds.argmax(axis=1)]
 
+    @follows_input
     def decision_function(self, X: Any) -> np.ndarray:
         """The raw scores: one per row for two classes, else one per row and class."""
         raw = self._raw_predict(X)
         return raw[:, 0] if self.n_classes_ == 2 else raw
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class."""
         return self._to_classes(self._raw_predict(X))
 
+    @follows_input
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class."""
         raw = self._raw_predict(X)
         return _probabilities(self._loss.to_output(raw))
 
+    @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(on_host(self.predict_proba(X)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """The raw scores after each round; shape (n_rows, n_trees_per_iteration_)."""
@@ -244,6 +250,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _init_output(self, X: Any) -> np.ndarray:
         return np.asarray(self.init_.predict(X), np.float64).reshape(-1, 1)
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The mean, median or quantile that the loss aims at."""
         raw = self._raw_predict(X)

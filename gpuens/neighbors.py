@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import gen_batches
 
 from ._neighbors import Neighbors, class_shares
+from .inputs.results import follows_input
 from .inputs.targets import encode_labels
 
 _SHARES_AT_ONCE = 1 << 20
@@ -31,6 +32,7 @@ class KNeighborsClassifier(ClassifierMixin, Neighbors):
     def _targets(self) -> Any:
         return zip(self.classes_ if self.outputs_2d_ else [self.classes_], self._y.T, strict=True)
 
+    @follows_input
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote; a list of arrays if y had several columns."""
         rows, shares = self._ballots(X)
@@ -39,6 +41,7 @@ class KNeighborsClassifier(ClassifierMixin, Neighbors):
         ]
         return each if self.outputs_2d_ else each[0]
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest share; of equals, the first."""
         rows, shares = self._ballots(X)
@@ -65,6 +68,7 @@ class KNeighborsRegressor(RegressorMixin, Neighbors):
     array([15.])
     """
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The neighbours' weighted mean."""
         rows, shares = self._ballots(X)

@@ -11,10 +11,12 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from ._boosted_model import BOOSTING_CONSTRAINTS, BoostedModel, Sample, live_sample
 from ._fitting import all_or_nothing, store_parameters
+from .backend.foreign import on_host
 from .engine.boosting.objective import Objective
 from .engine.boosting.ranking import by_ranking, dcg
 from .engine.trees import run_starts
 from .inputs.features import read_features, read_training_features
+from .inputs.results import follows_input
 from .inputs.targets import read_single_target, read_weights
 
 #: Training looks this many times as far down a list as the score does.
@@ -45,7 +47,7 @@ class _Queries(NamedTuple):
 def _group(X: Any, grades: np.ndarray, qid: Any, weights: np.ndarray | None) -> _Queries:
     if qid is None:
         raise ValueError("A ranker needs qid, the query of each row.")
-    qid = check_array(qid, ensure_2d=False, dtype=None, input_name="qid")
+    qid = check_array(on_host(qid), ensure_2d=False, dtype=None, input_name="qid")
     check_consistent_length(X, grades, qid)
     if qid.ndim != 1:
         raise ValueError(f"qid must have one value per row, but has shape {qid.shape}.")
@@ -166,6 +168,7 @@ class GradientBoostingRanker(BoostedModel):
         self._boost(samples, [0.0] * len(samples), objective, resumes)
         return self
 
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """Scores, which mean something only beside those of the same query. Higher is better."""
         return self._raw_predict(X)[:, 0]

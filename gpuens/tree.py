@@ -28,6 +28,7 @@ from .engine import prediction
 from .engine.growth import grow_forest
 from .engine.pruning import pruning_path
 from .engine.trees import Trees
+from .inputs.results import follows_input
 
 _TREE_CONSTRAINTS = {**GROWTH_CONSTRAINTS, "splitter": [StrOptions({"best", "random"})]}
 
@@ -52,7 +53,7 @@ class _DecisionTree(TreeModel):
         # An integer is the seed itself, so a forest's member can be refitted from its parameters.
         is_seed = isinstance(self.random_state, Integral)
         seeds = np.array([self.random_state]) if is_seed else draw_seeds(self.random_state, 1)
-        device = get_device(self.device, self.n_jobs, work=len(task.y))
+        device = get_device(self.device, self.n_jobs, len(task.y), task.X)
         self._adopt(device.run(grow_forest, task, seeds), int(seeds[0]))
         return self
 
@@ -62,6 +63,7 @@ class _DecisionTree(TreeModel):
         self.tree_ = TreeView(trees, self.n_features_in_, n_classes, self._codes)
         self.max_features_ = n_drawn_features(self.max_features, self.n_features_in_)
 
+    @follows_input
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The class or value of each row's leaf. `check_input=False` skips the feature names."""
         outputs = self._mean_output(X, check_input)
@@ -123,6 +125,7 @@ class DecisionTreeClassifier(
     ) -> None:
         store_parameters(self, locals())
 
+    @follows_input
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The classes' shares of each row's leaf; a list of arrays if y had several columns."""
         outputs = self._mean_output(X, check_input)

@@ -4,32 +4,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import clone
 from sklearn.ensemble._voting import _BaseVoting
 from sklearn.preprocessing import LabelEncoder
 from sklearn.utils.metadata_routing import _raise_for_params
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import all_or_nothing, store_parameters
+from ._members import on_device
 from ._neighbors import class_shares
 from .backend import get_device
+from .backend.foreign import on_host
 from .backend.sharing import sharing
+from .inputs.results import follows_input
 from .inputs.targets import encode_labels, known_labels, read_single_target
-
-
-def _on_device(member: Any, device: str) -> Any:
-    """A copy in which every model of ours that is left on "auto" uses `device`."""
-    if device == "auto" or isinstance(member, str):
-        return member
-    member = clone(member)
-    for owner in (member, *member.get_params().values()):
-        if (
-            type(owner).__module__.startswith("gpuens.")
-            and getattr(owner, "device", None) == "auto"
-        ):
-            if not owner.__sklearn_is_fitted__():  # else it is frozen, and the user's own object
-                owner.set_params(device=device)
-    return member
 
 
 class _Voting(_BaseVoting):
@@ -41,7 +29,7 @@ class _Voting(_BaseVoting):
         get_device(self.device, work=0)
         self._validate_estimators()
         given = self.estimators
-        self.estimators = [(name, _on_device(member, self.device)) for name, member in given]
+        self.estimators = [(name, on_device(member, self.device)) for name, member in given]
         self.__dict__.pop("feature_names_in_", None)
         with sharing():
             _BaseVoting.fit(self, X, y, **fit_params)
@@ -54,7 +42,9 @@ class _Voting(_BaseVoting):
 
     def _predict(self, X: Any) -> np.ndarray:
         with sharing():
-            return np.column_stack([self._ballot(member.predict(X)) for member in self.estimators_])
+            return np.column_stack(
+                [self._ballot(on_host(member.predict(X))) for member in self.estimators_]
+            )
 
     def _ballot(self, predicted: Any) -> np.ndarray:
         return np.ravel(predicted)
@@ -116,17 +106,24 @@ class VotingClassifier(_Voting, ensemble.VotingClassifier):
 
     def _collect_probas(self, X: Any) -> np.ndarray:
         with sharing():
-            given = [np.asarray(member.predict_proba(X)) for member in self.estimators_]
+            given = [np.asarray(on_host(member.predict_proba(X))) for member in self.estimators_]
         aligned = np.zeros((len(given), len(given[0]), len(self.classes_)))
         for own, member, shares in zip(aligned, self.estimators_, given, strict=True):
             own[:, known_labels(getattr(member, "classes_", self.classes_), self.classes_)] = shares
         return aligned
 
+    @available_if(ensemble.VotingClassifier._check_voting)
+    @follows_input
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The weighted mean of the members' probabilities."""
+        return super().predict_proba(X)
+
+    @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """The class with the heaviest vote; of equals, the first."""
         check_is_fitted(self)
         if self.voting == "soft":
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+            return self.classes_[on_host(self.predict_proba(X)).argmax(axis=1)]
         ballots, weights = self._predict(X), self._weights_not_none
         weights = np.broadcast_to(1.0 if weights is None else weights, ballots.shape)
         return self.classes_[class_shares(ballots, weights, len(self.classes_)).argmax(axis=1)]
@@ -167,3 +164,8 @@ class VotingRegressor(_Voting, ensemble.VotingRegressor):
         """Fit a copy of each member. `sample_weight` reaches all of them."""
         self._fit_members(X, read_single_target(self, y, numeric=True), fit_params)
         return self
+
+    @follows_input
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the members' predictions."""
+        return super().predict(X)

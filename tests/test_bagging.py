@@ -18,6 +18,7 @@ from gpuens import (
     DecisionTreeRegressor,
     KNeighborsClassifier,
     KNeighborsRegressor,
+    RandomForestRegressor,
 )
 
 from .helpers import make_data, outputs
@@ -65,7 +66,8 @@ def test_each_form_draws_what_it_claims(form):
 def test_pasting_draws_by_weight():
     weights = np.array([8, 4, 2, 1, 1, 0])
     model = bagging_of(KNeighborsRegressor(1), 4000, bootstrap=False, max_samples=2)
-    drawn = np.concatenate(model.fit(np.eye(6), weights, weights).estimators_samples_)
+    with pytest.warns(UserWarning, match="bootstrap=True"):
+        drawn = np.concatenate(model.fit(np.eye(6), weights, weights).estimators_samples_)
     first = weights / 16
     expected = first * (1 + np.sum(first / (1 - first)) - first / (1 - first))
     np.testing.assert_allclose(np.bincount(drawn, minlength=6) / 4000, expected, atol=0.025)
@@ -195,3 +197,22 @@ def test_metadata_reaches_the_members_with_their_rows():
     X, y = make_data()
     with config_context(enable_metadata_routing=True):
         assert len(BaggingRegressor(Tagged().set_fit_request(tags=True), 2).fit(X, y, tags=y)) == 2
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_members_that_work_in_place_get_copies(form, repeats):
+    X, y = make_data()
+    given, results = form(X * 5 + 9), []
+    for copies in (True, False):
+        member = make_pipeline(StandardScaler(copy=copies), Ridge())
+        results.append(bagging_of(member, bootstrap_features=repeats).fit(given, y).predict(given))
+    assert np.array_equal(*results) and np.array_equal(given, X * 5 + 9)
+
+
+def test_the_device_reaches_members_unless_they_name_their_own():
+    X, y = make_data()
+    forests = bagging_of(make_pipeline(RandomForestRegressor(2)), device="cpu").fit(X, y)
+    assert forests[0][0].device == "cpu"
+    with pytest.raises(RuntimeError, match="cuda:99"):
+        bagging_of(DecisionTreeRegressor(device="cuda:99")).fit(X, y)

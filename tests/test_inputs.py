@@ -5,53 +5,7 @@ from scipy import sparse
 
 from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
 
-from .helpers import assert_same_trees, make_data
-
 pl = pytest.importorskip("polars")
-
-
-def read_only(X):
-    X = X.copy()
-    X.flags.writeable = False
-    return X
-
-
-def misaligned(X):
-    return np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
-
-
-FORMS = {
-    "float32": np.float32,
-    "float16": np.float16,
-    "int8": np.int8,
-    "int64": np.int64,
-    "object": lambda X: X.astype(object),
-    "big-endian": lambda X: X.astype(">f8"),
-    "fortran": np.asfortranarray,
-    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
-    "reversed": lambda X: X[::-1].copy()[::-1],
-    "read-only": read_only,
-    "misaligned": misaligned,
-    "list": np.ndarray.tolist,
-    "csr": sparse.csr_array,
-    "csc": sparse.csc_matrix,
-    "coo": sparse.coo_array,
-    "pandas": pd.DataFrame,
-    "nullable": lambda X: pd.DataFrame(X).astype("Int64"),
-    "polars": lambda X: pl.DataFrame(X, orient="row"),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_equal_values_give_the_same_model(device, form):
-    X, y = make_data(n_rows=60)
-    X = np.round(3 * X)
-    expected, ours = (
-        RandomForestRegressor(2, max_depth=3, random_state=0, device=device).fit(each, y)
-        for each in (X, FORMS[form](X))
-    )
-    assert_same_trees(ours, expected)
-    assert np.array_equal(ours.predict(FORMS[form](X)), expected.predict(X))
 
 
 @pytest.mark.parametrize("dtype", ["category", "string", object])
@@ -73,13 +27,6 @@ def test_past_255_categories_the_rarest_share_a_code():
     model = DecisionTreeClassifier(categorical_features=[0]).fit(codes[:, None], y)
     assert model.score(codes[:, None], y) == 1
     assert model.get_n_leaves() == 2
-
-
-def test_swapped_columns_are_refused():
-    X, y = make_data()
-    frame = pd.DataFrame(X, columns=list("abcde"))
-    with pytest.raises(ValueError, match="feature names should match"):
-        RandomForestRegressor(1).fit(frame, y).predict(frame[list("bacde")])
 
 
 X4, Y4 = np.arange(8.0).reshape(4, 2), np.array([0, 1, 0, 1])

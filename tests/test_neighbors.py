@@ -124,7 +124,7 @@ def test_many_classes_need_no_table_of_all_shares():
         ({"algorithm": "kd_tree"}, 1e300, "overflow"),
         ({"n_neighbors": 9}, 0, "n_neighbors"),
         ({"metric": "hamming"}, 0, "metric"),
-        ({"p": 99}, 0, "at most 32"),
+        ({"metric_params": {"w": [1]}}, 0, "metric_params"),
         ({"weights": np.zeros_like}, 0, "weights"),
     ],
 )
@@ -133,3 +133,15 @@ def test_what_cannot_be_answered_is_refused(parameters, query, complaint):
         KNeighborsRegressor(**parameters).fit(np.arange(8)[:, None], np.arange(8)).predict(
             [[query]]
         )
+
+
+@pytest.mark.parametrize("parameters", [{}, {"p": 3}, {"p": 200}, {"metric": "cosine"}], ids=str)
+def test_a_wild_row_or_a_huge_constant_column_harms_no_other(parameters):
+    X, _ = make_data()
+    expected = search(X, X, 3, **parameters)[1]
+    wild = np.vstack([X, [np.finfo(float).max, 0, 0, 0, 0]])
+    tame = np.vstack([X, [1e6, 0, 0, 0, 0]])
+    assert np.array_equal(search(wild, X, 3, **parameters)[1], search(tame, X, 3, **parameters)[1])
+    if "metric" not in parameters:
+        stamped = np.column_stack([X, np.full(len(X), 1.7e18)])
+        assert np.array_equal(search(stamped, stamped, 3, **parameters)[1], expected)

@@ -152,3 +152,17 @@ def test_a_row_on_the_threshold_goes_left(device):
     thresholds = np.sort(model.tree_.threshold[model.tree_.feature >= 0])[:, None]
     assert model.predict(thresholds).tolist() == list(range(49))
     assert model.predict(np.nextafter(thresholds, 9)).tolist() == list(range(1, 50))
+
+
+def test_the_methods_of_the_view():
+    X, y = make_data()
+    X = X.astype(np.float32)
+    ours, expected = (
+        library.DecisionTreeRegressor(max_depth=3, min_samples_leaf=9).fit(X, y).tree_
+        for library in (gpuens, theirs)
+    )
+    np.testing.assert_allclose(ours.predict(X), expected.predict(X))
+    assert np.array_equal(ours.apply(X), expected.apply(X))
+    assert (ours.decision_path(X) != expected.decision_path(X)).nnz == 0
+    gains = (each.compute_feature_importances(normalize=False) for each in (ours, expected))
+    np.testing.assert_allclose(*gains, 1e-5)

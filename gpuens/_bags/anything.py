@@ -17,30 +17,34 @@ from sklearn.utils.validation import (
 
 from .._members import take_rows
 from ..backend import Device
+from ..backend.foreign import on_host
+from ..inputs.targets import known_labels
 from .draws import Draws
 
 
 def _as_table(owner: Any, X: Any, reset: bool) -> Any:
     """A frame stays a frame, so that a pipeline can find its columns."""
+    X = on_host(X)
     is_frame = isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
     checks = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
     return validate_data(owner, X, reset=reset, skip_check_array=is_frame, **checks)
 
 
 def _columns(X: Any, features: np.ndarray) -> Any:
-    if np.array_equal(features, np.arange(X.shape[1])):
-        return X
+    """Always a copy, since a member may work in place."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         return X[:, features]
-    # A frame cannot hold one name twice.
-    turns = np.arange(len(features)) - np.searchsorted(features, features)
     chosen = [frame[:, int(feature)] for feature in features]
-    named = [
-        each.alias(f"{each.name}__{turn}" if turn else each.name)
-        for each, turn in zip(chosen, turns, strict=True)
-    ]
-    return frame.select(named).to_native()
+    if len(set(features)) < len(features):  # a frame cannot hold one name twice
+        taken = set(map(str, frame.columns))
+        for place, column in enumerate(chosen):
+            name = str(column.name)
+            while place and features[place] == features[place - 1] and name in taken:
+                name += "_"
+            taken.add(name)
+            chosen[place] = column.alias(name)
+    return frame.select(chosen).clone().to_native()
 
 
 def _fit(
@@ -54,19 +58,21 @@ def _fit(
 ) -> Any:
     member, X = clone(template), _columns(X, features)
     _set_random_states(member, seed)
-    rows, weights = np.arange(len(y)).repeat(counts), {}
+    rows = np.arange(len(y)).repeat(counts)
     if has_fit_parameter(member, "sample_weight"):
-        rows, weights = np.arange(len(y)), {"sample_weight": counts}
-    return member.fit(
-        take_rows(X, rows), y[rows], **_check_method_params(X, parameters, rows), **weights
-    )
+        routed = parameters.get("sample_weight")
+        weights = counts if routed is None else counts * np.asarray(routed)
+        rows, parameters = np.arange(len(y)), {**parameters, "sample_weight": weights}
+    member.fit(take_rows(X, rows), y[rows], **_check_method_params(X, parameters, rows))
+    return member
 
 
 def _outputs(member: Any, X: Any, n_classes: int | None) -> np.ndarray:
     if n_classes is None:
         return np.asarray(member.predict(X), np.float64).reshape(X.shape[0], -1)
     if not hasattr(member, "predict_proba"):
-        return (np.asarray(member.predict(X))[:, None] == np.arange(n_classes)).astype(np.float64)
+        numbers = np.arange(n_classes)
+        return (known_labels(member.predict(X), numbers)[:, None] == numbers).astype(np.float64)
     shares = np.zeros((X.shape[0], n_classes))
     shares[:, np.asarray(member.classes_, np.intp)] = member.predict_proba(X)
     return shares

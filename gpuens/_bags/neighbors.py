@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from .._neighbors import class_shares, metric_of, require_finite, search, shares_of
 from ..backend import Device
+from ..backend.foreign import on_host
 from ..engine.neighbors import Points, Views
 from ..engine.neighbors.search import OVERFLOW
 from ..inputs.features import read_features, read_training_features
@@ -32,7 +33,7 @@ class NeighborBag:
             else read_training_features(owner, X, weights, self.template)
         )
         check_consistent_length(X, y)
-        points = Points.copy_of(require_finite(owner, X), metric_of(self.template))
+        points = Points.copy_of(on_host(require_finite(owner, X)), metric_of(self.template))
         if resumes and joblib.hash((vars(points), y)) != joblib.hash(
             (vars(owner._points), owner._y)
         ):

@@ -66,6 +66,7 @@ class TreeBag:
             factors = apply_class_weight(self.template.class_weight, y, y, None, None)
             task = replace(task, reweigh=partial(_weigh_classes, factors))
         grown = device.run(grow_forest, task, draws.seeds, advance)
+        owner._templates = getattr(owner, "_templates", []) + [self.template] * len(grown)
         owner._trees = concatenate([owner._trees, grown]) if hasattr(owner, "_trees") else grown
 
     def mean_output(self, owner: Any, X: Any) -> np.ndarray:
@@ -81,11 +82,13 @@ class TreeBag:
     def member(self, owner: Any, index: int) -> Any:
         """It takes `X[:, features]`, as scikit-learn's members do."""
         features, seed = owner._draws.features[index], int(owner._draws.seeds[index])
-        tree = owner._trees.tree(index)
+        tree = replace(owner._trees.tree(index), n_features=len(features))
         splits = ~is_leaf(tree.links)
         own = feature_of(tree.links[splits])
+        if not np.isin(own, features).all() or (np.diff(features) < 0).any():
+            raise ValueError("A bagged tree splits on features that it did not draw.")
         tree.links[splits] += (np.searchsorted(features, own) - own) * 4
-        member = describe_member(clone(self.template), owner, shares_parameters=False)
+        member = describe_member(clone(owner._templates[index]), owner, shares_parameters=False)
         member.random_state, member.n_features_in_ = seed, len(features)
         member._codes = {
             place: owner._codes[each] for place, each in enumerate(features) if each in owner._codes

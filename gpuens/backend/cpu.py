@@ -1,7 +1,7 @@
 """The CPU as a device: NumPy arrays, and teams of one lane spread over threads."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -81,13 +81,14 @@ class Cpu(Device):
     def _run(self, launch: Launch) -> None:
         run, n_tasks = _compiled(launch.variant).run, launch.n_tasks
         address = launch.packed.ctypes.data
-        if self.n_workers == 1 or n_tasks == 1:
-            run(0, n_tasks, address)
-            return
         step = -(-n_tasks // (self.n_workers * _SLICES_PER_THREAD))
 
-        def work(starts: Iterator[int]) -> None:
+        def work(starts: Iterable[int]) -> None:
             for start in starts:
+                threads.stop_if_abandoned()
                 run(start, min(start + step, n_tasks), address)
 
-        threads.share(range(0, n_tasks, step), work, min(self.n_workers, n_tasks))
+        if self.n_workers == 1 or n_tasks == 1:
+            work(range(0, n_tasks, step))
+        else:
+            threads.share(range(0, n_tasks, step), work, min(self.n_workers, n_tasks))

@@ -86,6 +86,12 @@ class Cuda(Device):
         self._functions[variant, lanes]((launch.n_tasks,), (lanes,), (launch.packed,))
 
 
+def adopt(array: Any) -> Any:
+    if isinstance(array, cupy.ndarray):
+        return array
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
 def current_index() -> int:
     return cupy.cuda.runtime.getDevice()
 

@@ -11,6 +11,7 @@ from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from .cpu import Cpu
 from .device import Device
+from .foreign import adopt, is_on_gpu
 
 #: Below this many rows times trees, `"auto"` stays on the CPU. Not yet measured on a GPU.
 SMALL_WORK = 100_000
@@ -38,6 +39,13 @@ def _cuda_module() -> Any:
     return cuda
 
 
+def cuda_backend() -> Any:
+    module = _cuda_module()
+    if isinstance(module, str):
+        raise RuntimeError(f"An array on a GPU cannot be read: {module}.")
+    return module
+
+
 @cache
 def _open(index: int) -> Device | str:
     try:
@@ -63,15 +71,21 @@ def _gpu(index: str | None) -> Device | str:
 
 
 def get_device(
-    name: str = "auto", n_jobs: int | None = None, work: float = SMALL_WORK, strict: bool = True
+    name: str = "auto",
+    n_jobs: int | None = None,
+    work: float = SMALL_WORK,
+    X: Any = None,
+    strict: bool = True,
 ) -> Device:
-    """The device for a job of `work` rows times trees.
+    """The device for a job of `work` rows times trees. An X on a GPU draws the job there.
 
     A GPU that is named but unusable is an error if `strict`; else a warning, and the CPU serves.
     """
     match = _NAME.fullmatch(name)
     if not match:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+    if name in ("auto", "cuda") and is_on_gpu(X):
+        return get_device(f"cuda:{adopt(X).device.id}", n_jobs, strict=strict)
     if name == "cpu" or (name == "auto" and work < SMALL_WORK):
         return _cpu(n_jobs)
     gpu = _gpu(match[1])

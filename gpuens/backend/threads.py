@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -24,39 +25,58 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+class _Abandoned(Exception):
+    """Another thread of the same job has failed, and its exception is the one to report."""
+
+
+#: The jobs that this thread works for, outermost first. Each is set when it fails.
+_failures: ContextVar[tuple[threading.Event, ...]] = ContextVar("failures", default=())
+
+
+def stop_if_abandoned() -> None:
+    for failed in _failures.get():
+        if failed.is_set():
+            raise _Abandoned
+
+
 def share(items: Sequence[Item], work: Callable[[Iterator[Item]], None], n_threads: int) -> None:
     """Run `work(queue)` on `n_threads` threads, the caller's among them.
 
-    An exception on any thread, Ctrl-C included, empties the queue for all.
+    An exception on any thread, Ctrl-C included, stops the others at their next item or launch.
     """
-    remaining = iter(items)
-    failed = threading.Event()
+    remaining, failed, errors = iter(items), threading.Event(), []
+    failures = *_failures.get(), failed
 
     def queue() -> Iterator[Item]:
         for item in remaining:
-            if failed.is_set():
-                return
+            stop_if_abandoned()
             yield item
 
     def run() -> None:
+        token = _failures.set(failures)
         try:
             work(queue())
-        except BaseException:
+        except BaseException as error:
+            errors.append(error)
             failed.set()
-            raise
+        finally:
+            _failures.reset(token)
 
     helpers = []
     try:
-        helpers += [_pool().submit(run) for _ in range(n_threads - 1)]
-        work(queue())
+        for _ in range(n_threads - 1):
+            helpers.append(_pool().submit(run))
+        run()
+        wait([helper for helper in helpers if not helper.cancel()])
     except BaseException:
         failed.set()
+        _outlast([helper for helper in helpers if not helper.cancel()])
         raise
-    finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        _outlast(started)
-    for helper in started:
-        helper.result()
+    if errors:
+        try:
+            raise next((each for each in errors if not isinstance(each, _Abandoned)), errors[0])
+        finally:
+            errors.clear()  # else a cycle through the traceback would keep the job's memory
 
 
 def _outlast(helpers: list) -> None:

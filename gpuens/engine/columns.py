@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ..backend import Device, Kernel, team
 from ..backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
+from ..backend.foreign import is_on_gpu, on_host
 from ..backend.sharing import shared
 
 _TILE = 256
@@ -62,13 +63,19 @@ def dense_floats(X: Any) -> np.ndarray:
 def upload(device: Device, X: Any) -> Any:
     """`dense_floats(X)` on the device, where the members of a vote share one copy."""
     if device.solo or sparse.issparse(X):
-        return device.to_device(dense_floats(X))
+        return device.to_device(dense_floats(on_host(X)))
+    if is_on_gpu(X):
+        return device.xp.ascontiguousarray(device.xp.asarray(X), float_type(X.dtype))
     key = device.name, X.ctypes.data, X.shape, X.strides, X.dtype
     return shared(key, X, lambda: device.to_device(dense_floats(X)))
 
 
 def _is_readable(X: Any) -> bool:
-    return not sparse.issparse(X) and X.dtype == float_type(X.dtype) and X.flags.forc
+    return (
+        not sparse.issparse(X)
+        and X.dtype == float_type(X.dtype)
+        and (X.flags.c_contiguous or X.flags.f_contiguous)
+    )
 
 
 def _source(device: Device, X: np.ndarray, rows: Any) -> Source:

@@ -172,6 +172,8 @@ def _model_on(device: Device, trees: Trees) -> Model:
 
 
 def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers: Answers) -> None:
+    if queries.n_features != trees.n_features:
+        raise ValueError(f"X has {queries.n_features} features, not {trees.n_features}.")
     most = device.tuning.predicted_rows_per_task
     fewest = MIN_WALKS_PER_TASK // model.n_trees + 1
     n_tasks = -(-queries.n_rows // (most * device.n_workers)) * device.n_workers

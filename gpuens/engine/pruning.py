@@ -178,6 +178,7 @@ def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees
         starts,
         extras,
         offsets[starts],
+        trees.n_features,
         trees.n_outputs,
         trees.has_subsets,
     )

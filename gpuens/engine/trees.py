@@ -84,6 +84,7 @@ class Trees:
     starts: np.ndarray  # (n_trees + 1,) into the arrays above
     extras: np.ndarray
     extra_starts: np.ndarray  # (n_trees + 1,) into `extras`
+    n_features: int
     n_outputs: int
     has_subsets: bool
 
@@ -132,6 +133,7 @@ class Trees:
             starts - starts[0],
             self.extras[first_extra:last_extra],
             extra_starts - first_extra,
+            self.n_features,
             self.n_outputs,
             self.has_subsets,
         )
@@ -154,19 +156,19 @@ class Trees:
         nodes[leaves, 0], nodes[leaves, 1] = values.view(np.int64), leaf_link(outputs, 0)
         return replace(self, nodes=nodes, n_outputs=n_outputs)
 
-    def gains(self, n_features: int) -> np.ndarray:
+    def gains(self) -> np.ndarray:
         """The impurity that the splits on each feature remove."""
         splits = self.links >= 0
-        return np.bincount(feature_of(self.links[splits]), self.impurity[splits], n_features)
+        return np.bincount(feature_of(self.links[splits]), self.impurity[splits], self.n_features)
 
-    def importances(self, n_features: int) -> np.ndarray:
+    def importances(self) -> np.ndarray:
         """The mean over trees of each feature's share of the impurity that the tree removes."""
-        total = np.zeros(n_features)
+        total = np.zeros(self.n_features)
         for first, last in zip(self.starts, self.starts[1:], strict=False):
             links = self.links[first:last]
             gains = np.where(is_leaf(links), 0.0, self.impurity[first:last])
             if gains.any():
-                total += np.bincount(feature_of(links), gains / gains.sum(), n_features)
+                total += np.bincount(feature_of(links), gains / gains.sum(), self.n_features)
         return total / total.sum() if total.any() else total
 
 
@@ -197,7 +199,7 @@ class TreesBuilder:
         self._n_expected = n_trees
         self._arrays: dict[str, np.ndarray] = {}
         self._starts, self._extra_starts = [0], [0]
-        self._n_outputs, self._has_subsets = 0, False
+        self._n_features, self._n_outputs, self._has_subsets = 0, 0, False
 
     def append(self, part: Trees) -> None:
         n_nodes, n_extras = self._starts[-1], self._extra_starts[-1]
@@ -207,7 +209,8 @@ class TreesBuilder:
             self._extend(name, n_extras if name == "extras" else n_nodes, getattr(part, name))
         if len(part.extras):
             _move_extras(self._arrays["nodes"][n_nodes : self._starts[-1]], n_extras)
-        self._n_outputs = part.n_outputs
+        self._n_features = max(self._n_features, part.n_features)
+        self._n_outputs = max(self._n_outputs, part.n_outputs)
         self._has_subsets |= part.has_subsets
 
     def _extend(self, name: str, n_used: int, more: np.ndarray) -> None:
@@ -228,6 +231,7 @@ class TreesBuilder:
             **self._arrays,
             starts=np.array(self._starts),
             extra_starts=np.array(self._extra_starts),
+            n_features=self._n_features,
             n_outputs=self._n_outputs,
             has_subsets=self._has_subsets,
         )

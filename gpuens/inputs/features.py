@@ -9,6 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from ..backend import Device, get_device
+from ..backend.foreign import adopt, is_on_gpu, on_host
 from ..backend.sharing import shared
 from ..engine.columns import float_type
 from ..engine.trees import MAX_FEATURES
@@ -75,6 +77,11 @@ def _is_frame(table: Any) -> bool:
 def _as_table(X: Any, keep_text: bool) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KEPT_DTYPES:
         return X  # spares single-row predictions the general check, which costs more than they do
+    X = adopt(X)
+    if is_on_gpu(X):
+        if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
+            raise ValueError(f"X must be a 2D table of real numbers, not {X.shape} of {X.dtype}.")
+        return X
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if _is_frame(frame):
         return frame
@@ -96,7 +103,7 @@ def _values_of(table: Any, index: int) -> list[Any]:
     if sparse.issparse(table):
         raise ValueError("Categorical features need a dense X, not a sparse matrix.")
     if not _is_frame(table):
-        return table[:, index].tolist()
+        return on_host(table[:, index]).tolist()
     column = table[:, index]
     values = column.to_list()
     for row in np.flatnonzero(column.is_null().to_numpy()):
@@ -147,7 +154,17 @@ def _shared_numbers(X: Any, table: Any, codes: dict[int, Codes]) -> Any:
     return numbers if known is codes or known == codes else _to_numbers(table, codes)
 
 
+def _coded_on_gpu(device: Device, table: Any, codes: dict[int, Codes]) -> Any:
+    """Only the categorical columns visit the host."""
+    coded = table.astype(float_type(table.dtype))
+    for index, own in codes.items():
+        coded[:, index] = device.to_device(apply_codes(_values_of(table, index), own))
+    return coded
+
+
 def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:
+    if is_on_gpu(table):
+        return get_device(X=table).run(_coded_on_gpu, table, codes) if codes else table
     if codes or (_is_frame(table) and not _is_plain(table)):
         return _checked(np.stack(list(_columns(table, codes))).T, _KEPT_DTYPES)
     if _is_frame(table):

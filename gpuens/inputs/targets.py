@@ -2,14 +2,25 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
+from ..backend.foreign import on_host
+
 #: Squared errors must stay finite.
 MAX_TARGET = 1e150
+
+
+def _labels_of(column: Any) -> np.ndarray:
+    """`check_array` would turn nullable integers and booleans into floats."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and series.null_count():
+        raise ValueError("Input y contains NaN or other missing values.")
+    return np.asarray(column)
 
 
 def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
@@ -20,19 +31,26 @@ def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
     if sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     dtype = np.float64 if numeric else None
+    y = on_host(y)
+    if not numeric and getattr(y, "ndim", 2) == 1:
+        y = _labels_of(y)
     y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
     return y.reshape(len(y), -1)
 
 
 def read_single_target(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
     columns = read_targets(estimator, y, numeric)
-    return column_or_1d(columns, warn=True) if np.ndim(np.asarray(y)) > 1 else columns[:, 0]
+    return (
+        column_or_1d(columns, warn=True) if np.ndim(np.asarray(on_host(y))) > 1 else columns[:, 0]
+    )
 
 
 def read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    return _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+    return _check_sample_weight(
+        on_host(sample_weight), y, dtype=np.float64, ensure_non_negative=True
+    )
 
 
 def check_target_range(y: np.ndarray, weights: np.ndarray | None, counts: bool) -> None:
@@ -56,7 +74,7 @@ def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
 
 def known_labels(y: Any, classes: np.ndarray) -> np.ndarray:
     """y as indices into classes that are already fixed."""
-    present, inverse = np.unique(y, return_inverse=True)
+    present, inverse = np.unique(on_host(y), return_inverse=True)
     numbers = {label: number for number, label in enumerate(classes.tolist())}
     if unknown := [label for label in present.tolist() if label not in numbers]:
         raise ValueError(f"y has classes that the first fit did not have: {unknown[:5]}.")

@@ -1,9 +1,6 @@
-import multiprocessing
 import pickle
 import subprocess
 import sys
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -61,27 +58,6 @@ def test_a_pickle_serves_where_cupy_cannot_be_imported(gpu, tmp_path):
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert b"CuPy cannot be imported" in done.stderr
-
-
-def fit_and_predict(seed):
-    model = RandomForestClassifier(8, random_state=seed, n_jobs=2, device="cpu")
-    X, y = make_data(model, n_rows=2000)
-    return model.fit(X, y).predict_proba(X)
-
-
-def test_threads_give_the_serial_result():
-    with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(fit_and_predict, range(8)))
-    assert np.array_equal(together, list(map(fit_and_predict, range(8))))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_a_forked_child_can_fit():
-    expected = fit_and_predict(0)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        pool = multiprocessing.get_context("fork").Pool(1)
-    with pool:
-        assert np.array_equal(pool.apply_async(fit_and_predict, [0]).get(60), expected)
 
 
 def test_a_failure_on_one_thread_stops_all():

@@ -68,6 +68,7 @@ class _Cupy:
     ndarray = arrays.ndarray
     empty = staticmethod(arrays.empty)
     asarray = staticmethod(arrays.asarray)
+    from_dlpack = staticmethod(lambda array: array.__dlpack__())
     asnumpy = staticmethod(arrays.ndarray.get)
 
     def __init__(self, real, free_bytes):

@@ -61,6 +61,12 @@ class ndarray:
             raise ValueError(f"Unsupported dtype {host.dtype}")
         self._host = host
 
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, **_):
+        return self
+
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
@@ -131,6 +137,8 @@ def empty(shape, dtype=float):
 
 
 def asarray(array, dtype=None):
+    if hasattr(array, "__cuda_array_interface__"):
+        array = array.owner
     if isinstance(array, ndarray):
         return array if dtype in (None, array.dtype) else array.astype(dtype)
     host = np.array(array, dtype)

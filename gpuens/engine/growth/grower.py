@@ -21,6 +21,8 @@ from .task import Task
 _PATHS = 2
 #: Below this many visits of a row per level, threads cost a lone tree more than they bring.
 _MIN_SHARED_VISITS = 1_000_000
+#: Ctrl-C waits for the running task, so a subtree visits at most this many rows per level.
+_MAX_TASK_VISITS = 8_000_000
 _SUBTREES_PER_THREAD = 8
 
 
@@ -174,7 +176,7 @@ class Grower:
         )
 
     def _subtree_rows(self, device: Device) -> int:
-        limit = device.tuning.subtree_rows
+        limit = min(device.tuning.subtree_rows, _MAX_TASK_VISITS // self.rules.n_drawn)
         visits = self.items_per_tree * self.rules.n_drawn
         if device.n_workers > 1 and visits >= _MIN_SHARED_VISITS:
             limit = min(limit, self.items_per_tree // (_SUBTREES_PER_THREAD * device.n_workers))

@@ -122,5 +122,14 @@ def harvest(
     device.launch(_collect_nodes, n_trees, table, work, wave, crop, amount=work.weights.dtype.type)
     nodes, impurity, weight, n_rows, extras = map(device.to_host, crop[2:])
     return Trees(
-        nodes, impurity, weight, n_rows, starts, extras, extra_starts, n_outputs, has_subsets
+        nodes,
+        impurity,
+        weight,
+        n_rows,
+        starts,
+        extras,
+        extra_starts,
+        table.n_features,
+        n_outputs,
+        has_subsets,
     )

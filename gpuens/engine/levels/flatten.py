@@ -110,6 +110,7 @@ def flatten(
         starts,
         extras,
         offsets[starts],
+        len(categorical),
         n_outputs,
         has_subsets,
     )

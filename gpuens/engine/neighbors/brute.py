@@ -9,7 +9,7 @@ from scipy import sparse
 from ...backend import Device
 from ..columns import dense_floats
 from .kernels import GROUP, MERGE_STRIPES, SEARCH_POINTS, TILE, Count, Queries, Space
-from .space import Metric, Points, Views, empty_heaps, space_on
+from .space import Points, Views, empty_heaps, rows_near_one, space_on
 
 #: Few queries are spread over stripes of the rows, until a launch has this many tasks.
 _GPU_TASKS = 4096
@@ -19,12 +19,12 @@ _MIN_TASK_WORK = 4_000_000
 
 
 class BruteForce:
-    def __init__(self, device: Device, points: Points, views: Views, metric: Metric) -> None:
-        self.device, self.points, self.views, self.metric = device, points, views, metric
+    def __init__(self, device: Device, points: Points, views: Views) -> None:
+        self.device, self.points, self.views, self.metric = device, points, views, points.metric
         self.whole = None
         if not sparse.issparse(points.values):
             (values,) = device.resident(points, [points.values])
-            self.whole = space_on(device, values, 0, views, metric)
+            self.whole = space_on(device, values, 0, views, self.metric)
 
     def _spaces(self) -> Iterator[Space]:
         """Sparse points are made dense a slab at a time."""
@@ -35,15 +35,16 @@ class BruteForce:
         size = max(min(device.batch_bytes(), 256 << 20) // (8 * n_features), 1)
         for first in range(0, n_rows, size):
             values = device.to_device(dense_floats(self.points.values[first : first + size]))
+            values = rows_near_one(device.xp, values) if self.metric.is_cosine else values
             yield space_on(device, values, first, self.views, self.metric)
 
-    def _tiles(self, queries: np.ndarray) -> Any:
+    def _tiles(self, queries: Any) -> Any:
         xp, (n, n_features) = self.device.xp, queries.shape
         padded = xp.zeros((-(-n // TILE) * TILE, n_features), np.float64)
-        padded[:n] = self.device.to_device(queries)
+        padded[:n] = queries
         return xp.ascontiguousarray(padded.reshape(-1, TILE, n_features).transpose(0, 2, 1))
 
-    def search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, queries: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Reduced distances and rows; shapes (n_members, n_queries, k)."""
         device, n_members, n = self.device, len(self.views.rows), len(queries)
         n_rows, n_features = self.points.values.shape

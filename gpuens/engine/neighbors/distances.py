@@ -1,7 +1,7 @@
 """Distances by direct differences, in float64 and in the order of the features.
 
 So they suffer no cancellation, and every device and method gets the same bits. They are *reduced*:
-the last root is left to the host.
+the Euclidean one is squared.
 """
 
 from typing import Any, NamedTuple
@@ -31,7 +31,11 @@ def extend(total: Float64, query: Float64, point: Float64, power: Float64) -> Fl
     if METRIC == MANHATTAN:
         return total + gap
     if METRIC == MINKOWSKI:
-        return total + (exp(power * log(gap)) if gap > 0 else float64(0))
+        # The distance itself is kept, since high powers of it would leave the range of floats.
+        larger = gap if gap > total else total
+        smaller = total if gap > total else gap
+        growth = exp(log(1 + exp(power * log(smaller / larger))) / power)
+        return larger * growth if (smaller > 0) & (smaller / larger > 0) else larger
     if METRIC == CHEBYSHEV:
         return gap if gap > total else total
     return team.multiply_add(query, point, total)

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from ...backend import Device
 from .brute import BruteForce
 from .kernels import CHECK_CANDIDATES, GROUP, Candidates, Queries
-from .space import Metric, Points, Views, empty_heaps
+from .space import Points, Views, empty_heaps
 
 _ROUNDING = 1e-9
 #: Each try asks for this many times as many candidates, for the queries that ties left open.
@@ -28,10 +28,10 @@ def pays(n_rows: int, n_features: int, n_queries: int, k: int, is_built: bool) -
 class Index:
     """Of one member's distinct rows. A feature drawn twice is stretched instead."""
 
-    def __init__(self, points: Points, view: Views, metric: Metric, leaf_size: int) -> None:
+    def __init__(self, points: Points, view: Views, leaf_size: int) -> None:
         self.rows = np.flatnonzero(view.rows[0]).astype(np.int32)
         self.features = np.flatnonzero(view.features[0])
-        self.stretch = view.features[0, self.features] ** (1 / metric.power)
+        self.stretch = view.features[0, self.features] ** (1 / points.power)
         self.origin = points.values[self.rows[0], self.features].astype(np.float64)
         own = self.place(points.values[self.rows])
         self.reach = np.abs(own).max() if (self.stretch != 1).any() else 0.0

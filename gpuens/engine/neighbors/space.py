@@ -7,15 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ...backend import Device
-from ..columns import dense_floats, float_type
+from ..columns import float_type, upload
 from ..trees import run_starts
 from .distances import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, MINKOWSKI
 from .heaps import NO_ROW, Heaps
 from .kernels import Space
 
-#: Beyond this, the powers of small differences would vanish.
-MAX_POWER = 32
-#: Values within this many powers of two of 1 can be squared, and cosine's norms multiplied.
+#: Values within this many powers of two of 1 can safely be squared.
 _SAFE_EXPONENT = 100
 
 
@@ -31,13 +29,28 @@ class Metric(NamedTuple):
         return COSINE if self.is_cosine else by_power.get(self.power, MINKOWSKI)
 
     def unreduced(self, distances: np.ndarray) -> np.ndarray:
-        return distances ** (1 / self.power) if self.code in (EUCLIDEAN, MINKOWSKI) else distances
+        return np.sqrt(distances) if self.code == EUCLIDEAN else distances
 
 
 def largest_magnitude(X: Any) -> float:
     """NaN if any value is."""
     values = X.data if sparse.issparse(X) else X
-    return float(np.abs([float(values.min(initial=0)), float(values.max(initial=0))]).max())
+    return float(np.abs([float(values.min()), float(values.max())]).max()) if values.size else 0.0
+
+
+def _scale_for(X: Any) -> float:
+    """Goes by a typical value, so that a few wild ones do not cost the others their distances."""
+    values = X.data if sparse.issparse(X) else X
+    sample = np.abs(values[:: len(values) // 256 + 1], dtype=np.float64)
+    sample = sample if sample.any() else np.array([largest_magnitude(X) or 1.0])
+    exponent = int(np.frexp(np.quantile(sample[sample > 0], 0.5, method="lower"))[1])
+    return 1.0 if abs(exponent) < _SAFE_EXPONENT else 2.0 ** min(max(-exponent, -1020), 1020)
+
+
+def rows_near_one(xp: Any, values: Any) -> Any:
+    """Cosines do not change, and the rows' norms can then be multiplied."""
+    exponents = xp.frexp(xp.maximum(values.max(axis=1), -values.min(axis=1)))[1]
+    return xp.ldexp(values, -exponents[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,25 +59,33 @@ class Points:
 
     values: Any
     scale: float
+    power: float
+    is_cosine: bool
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.power, self.is_cosine)
 
     @classmethod
     def copy_of(cls, X: Any, metric: Metric) -> "Points":
-        exponent = int(np.frexp(largest_magnitude(X))[1])
-        is_safe = abs(exponent) < _SAFE_EXPONENT and metric.code != MINKOWSKI
-        dtype = float_type(X.dtype) if is_safe else np.float64
-        values = (
-            sparse.csr_array(X, dtype=dtype, copy=True)
-            if sparse.issparse(X)
-            else np.array(X, dtype, order="C")
-        )
-        scale = 1.0 if is_safe else 2.0 ** min(max(-exponent, -1020), 1020)
-        values *= scale
-        return cls(values, scale)
+        scale = 1.0 if metric.is_cosine else _scale_for(X)
+        dtype = float_type(X.dtype) if scale == 1 else np.float64
+        if sparse.issparse(X):
+            values = sparse.csr_array(X, dtype=dtype, copy=True)
+        else:
+            values = np.array(X, dtype, order="C")
+            values = rows_near_one(np, values) if metric.is_cosine else values
+        if scale != 1:
+            if largest_magnitude(X) > np.finfo(np.float64).max / max(scale, 1):
+                raise ValueError("X holds values too unlike in size for distances between them.")
+            values *= scale
+        return cls(values, scale, *metric)
 
-    def queries(self, X: Any) -> np.ndarray:
-        """In the points' scale."""
+    def queries(self, device: Device, X: Any) -> Any:
+        """On the device, in the points' scale."""
+        values = upload(device, X).astype(np.float64)
         with np.errstate(over="ignore"):
-            return np.multiply(dense_floats(X), self.scale, dtype=np.float64)
+            return rows_near_one(device.xp, values) if self.is_cosine else values * self.scale
 
 
 class Views(NamedTuple):

@@ -1,0 +1,28 @@
+"""Results are NumPy arrays, unless `array_api_dispatch` asks for the input's kind."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from sklearn import get_config
+from sklearn.utils._array_api import get_namespace_and_device
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def follows_input(method: Method) -> Method:
+    """Labels that are not numbers stay with NumPy, since no other library holds them."""
+
+    @wraps(method)
+    def following(estimator: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        result = method(estimator, X, *args, **kwargs)
+        if not get_config()["array_api_dispatch"] or not hasattr(X, "__dlpack__"):
+            return result
+        xp, _, device = get_namespace_and_device(X)
+
+        def convert(array: Any) -> Any:
+            return xp.asarray(array, device=device) if array.dtype.kind in "biuf" else array
+
+        return list(map(convert, result)) if isinstance(result, list) else convert(result)
+
+    return cast(Method, following)
