@@ -1,5 +1,6 @@
 """The CPU as a device: NumPy arrays, and teams of one lane spread over threads."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -12,6 +13,7 @@ from .device import Device, Item, Launch, Tuning
 from .kernel import Variant
 
 _SLICES_PER_THREAD = 32
+_LINE_BYTES = 64
 
 
 @cache
@@ -42,6 +44,12 @@ class Cpu(Device):
 
     def to_host(self, array: Any) -> np.ndarray:
         return array
+
+    def aligned_zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        room = np.zeros(n_bytes + _LINE_BYTES, np.uint8)
+        first = -room.ctypes.data % _LINE_BYTES
+        return room[first : first + n_bytes].view(dtype).reshape(shape)
 
     def share(self, items: Sequence[Item], work: Callable[[Device, Iterator[Item]], None]) -> None:
         """Threads left over by a short queue go to the workers' own launches."""
@@ -81,6 +89,10 @@ class Cpu(Device):
     def _run(self, launch: Launch) -> None:
         run, n_tasks = _compiled(launch.variant).run, launch.n_tasks
         address = launch.packed.ctypes.data
+        if n_tasks == 1:
+            threads.stop_if_abandoned()
+            run(0, 1, address)
+            return
         step = -(-n_tasks // (self.n_workers * _SLICES_PER_THREAD))
 
         def work(starts: Iterable[int]) -> None:
@@ -88,7 +100,7 @@ class Cpu(Device):
                 threads.stop_if_abandoned()
                 run(start, min(start + step, n_tasks), address)
 
-        if self.n_workers == 1 or n_tasks == 1:
+        if self.n_workers == 1:
             work(range(0, n_tasks, step))
         else:
             threads.share(range(0, n_tasks, step), work, min(self.n_workers, n_tasks))

@@ -62,7 +62,8 @@ class Device(ABC):
         """On a GPU this waits for all earlier launches."""
 
     def to_device(self, array: np.ndarray) -> Any:
-        return self.xp.asarray(np.require(array, requirements=["C", "A"]))
+        flags = array.flags
+        return self.xp.asarray(array if flags.c_contiguous and flags.aligned else array.copy())
 
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
         """`owner`'s arrays on this device. A GPU keeps them while it lives and memory lasts."""
@@ -87,6 +88,10 @@ class Device(ABC):
 
         self.share(range(len(items)), work)
         return results
+
+    def aligned_zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        """For vector loads, which cost twice as much when they straddle two cache lines."""
+        return self.xp.zeros(shape, dtype)
 
     def empty_records(self, record_class: Any, n: int) -> Any:
         """Records travel as rows of int64, since CuPy has no structured arrays."""
@@ -123,7 +128,9 @@ class Device(ABC):
         packed = []
         for (name, kind), value in zip(record.fields, values, strict=True):
             if isinstance(kind, Pointer):
-                packed.append(self._checked_address(kind, value, owner, name))
+                packed.append(
+                    0 if value is None else self._checked_address(kind, value, owner, name)
+                )
             elif isinstance(kind, Record):
                 packed.append(self._pack(kind, value, owner))
             else:
@@ -132,8 +139,6 @@ class Device(ABC):
         return tuple(packed)
 
     def _checked_address(self, kind: Pointer, array: Any, owner: str, name: str) -> Any:
-        if array is None:
-            return 0
         if not self._holds(array):
             raise TypeError(f"{owner}: {name} is a {type(array).__name__} not on {self.name}")
         dtype = np.dtype(np.int64) if isinstance(kind.element, Record) else kind.element

@@ -1,6 +1,7 @@
 """Brings X to the device a block of columns at a time, so that it is never copied whole."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,7 @@ def copy_columns(task: Int32, source: Source, block: Block) -> None:
 _copy_columns = Kernel(copy_columns, lanes=256)
 
 
+@cache
 def float_type(dtype: np.dtype) -> type:
     """The narrowest of float32 and float64 that holds `dtype`, or else float64."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
@@ -57,7 +59,7 @@ def float_type(dtype: np.dtype) -> type:
 
 def dense_floats(X: Any) -> np.ndarray:
     dense = X.toarray() if sparse.issparse(X) else X
-    return np.require(dense, float_type(X.dtype), ["C", "A"])
+    return np.ascontiguousarray(dense, float_type(X.dtype))
 
 
 def upload(device: Device, X: Any) -> Any:

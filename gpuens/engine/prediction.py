@@ -18,12 +18,12 @@ from ..backend.dialect import (
     float64,
     int32,
     int64,
-    option,
 )
 from .columns import Values, upload
 from .sampling import Bootstrap, draw_counts
+from .tiling import add_by_tiles
 from .trees import (
-    MAX_CATEGORIES,
+    HAS_SUBSETS,
     MISSING_LEFT,
     Node,
     Nodes,
@@ -34,10 +34,11 @@ from .trees import (
     is_leaf,
     output_or_size_of,
     run_starts,
+    subset_bit,
 )
 
-HAS_SUBSETS: bool = option("has_subsets")
-
+#: `_step` reads word 0.
+_NO_EXTRAS = np.zeros(1, np.int64)
 _PAIR_BITS = 12
 _PAIRS = 1 << _PAIR_BITS
 #: Rows times trees below which a second thread costs more than it brings.
@@ -76,7 +77,7 @@ def _step(node: Node, extras: Int64s, row: Values) -> Int64:
     goes_left = (x <= team.from_bits(node.value)) | ((x != x) & missing_left)
     if HAS_SUBSETS:
         is_subset = in_extras(node.link) & (not is_leaf(node.link))
-        bit = int64(x if (x >= 0) & (x < MAX_CATEGORIES) else float64(-1)) + 1
+        bit = subset_bit(x)
         word = extras[team.select(is_subset, node.value, 0) + team.select(is_subset, bit >> 6, 0)]
         goes_left = team.select(is_subset, (word >> (bit & 63)) & 1, int64(goes_left)) != 0
     return team.select(goes_left, 1, distance_of(node.link))
@@ -166,14 +167,12 @@ _walk_trees = Kernel(walk_trees, lanes=128)
 
 
 def _model_on(device: Device, trees: Trees) -> Model:
-    extras = trees.extras if len(trees.extras) else np.zeros(1, np.int64)  # `_step` reads word 0
+    extras = trees.extras if len(trees.extras) else _NO_EXTRAS
     nodes, starts, extras = device.resident(trees, (trees.nodes, trees.starts, extras))
     return Model(nodes, starts, extras, len(trees), trees.n_outputs)
 
 
 def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers: Answers) -> None:
-    if queries.n_features != trees.n_features:
-        raise ValueError(f"X has {queries.n_features} features, not {trees.n_features}.")
     most = device.tuning.predicted_rows_per_task
     fewest = MIN_WALKS_PER_TASK // model.n_trees + 1
     n_tasks = -(-queries.n_rows // (most * device.n_workers)) * device.n_workers
@@ -189,7 +188,11 @@ def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers:
     )
 
 
-def _chunks(device: Device, X: Any, n_results: int) -> Iterator[tuple[slice, Queries]]:
+def _chunks(
+    device: Device, trees: Trees, X: Any, n_results: int
+) -> Iterator[tuple[slice, Queries]]:
+    if X.shape[1] != trees.n_features:
+        raise ValueError(f"X has {X.shape[1]} features, not {trees.n_features}.")
     size = max(device.n_workers * device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
     for start in range(0, X.shape[0], size):
         rows = slice(start, start + size)
@@ -203,12 +206,13 @@ def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.
     if start is not None:
         result[:] = start
     model = _model_on(device, trees)
-    for rows, queries in _chunks(device, X, trees.n_outputs):
+    for rows, queries in _chunks(device, trees, X, trees.n_outputs):
         if start is None:
             sums = device.xp.zeros((queries.n_rows, trees.n_outputs), np.float64)
         else:
             sums = device.to_device(result[rows])
-        _walk(device, trees, model, queries, Answers(sums, None, False))
+        if not add_by_tiles(device, trees, queries.values, sums):
+            _walk(device, trees, model, queries, Answers(sums, None, False))
         result[rows] = device.to_host(sums)
     return result
 
@@ -217,7 +221,7 @@ def find_leaves(device: Device, trees: Trees, X: Any) -> np.ndarray:
     """Each row's leaf, numbered within its tree; shape (n_rows, n_trees)."""
     result = np.empty((X.shape[0], len(trees)), np.intp)
     model = _model_on(device, trees)
-    for rows, queries in _chunks(device, X, len(trees)):
+    for rows, queries in _chunks(device, trees, X, len(trees)):
         leaves = device.xp.empty((queries.n_rows, len(trees)), np.int32)
         _walk(device, trees, model, queries, Answers(None, leaves, True))
         result[rows] = device.to_host(leaves)
@@ -236,7 +240,7 @@ def predict_out_of_bag(
         counts = draw_counts(device, urn, seeds[first : first + wave_size])
         n_votes += xp.sum(counts == 0, axis=0)
         wave = model._replace(starts=model.starts[first:], n_trees=len(counts))
-        for rows, queries in _chunks(device, X, trees.n_outputs):
+        for rows, queries in _chunks(device, trees, X, trees.n_outputs):
             own = counts.reshape(-1)[rows.start :]
             skipping = queries._replace(counts=own, counts_per_tree=n_rows, skips=True)
             _walk(device, trees, wave, skipping, Answers(sums[rows], None, False))

@@ -25,7 +25,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..backend.dialect import Bool, Int64, Pointer
+from ..backend.dialect import Bool, Float64, Int64, Pointer, float64, int64, option
+
+HAS_SUBSETS: bool = option("has_subsets")
 
 MISSING_LEFT = 1
 IN_EXTRAS = 2
@@ -69,6 +71,11 @@ def distance_of(link: Int64) -> Int64:
 
 def output_or_size_of(link: Int64) -> Int64:
     return ~(link >> 32)
+
+
+def subset_bit(x: Float64) -> Int64:
+    """Whatever is no category's code counts as missing."""
+    return int64(x if (x >= 0) & (x < MAX_CATEGORIES) else float64(-1)) + 1
 
 
 @dataclass(frozen=True, eq=False)

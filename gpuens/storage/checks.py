@@ -74,6 +74,7 @@ def _check_trees(trees: Trees) -> None:
     sizes: Any = output_or_size_of(links)
     _require(sizes[leaves & ~extra] < trees.n_outputs, "a leaf names an output that does not exist")
     _require(trees.has_subsets or not extra[splits].any(), "a subset is not declared")
+    _require(sizes[leaves & extra] > 0, "a leaf lists nothing")
     n_words = np.where(leaves, 2 * sizes, SUBSET_WORDS)[extra]
     first, last = (trees.extra_starts[tree[extra] + step] for step in (0, 1))
     _require(

@@ -130,7 +130,7 @@ class LevelGrower:
     def _work(self, n_rows: int) -> Work:
         xp, records, layout = self.device.xp, self.device.empty_records, self.layout
         n_trees, n_nodes = layout.wave_size, layout.wave_size * layout.max_nodes
-        n_children = 2 * n_trees * layout.width
+        n_children, zeros = 2 * n_trees * layout.width, self.device.aligned_zeros
         return Work(
             progress=records(Progress, n_trees),
             pairs=records(Pair, n_trees * layout.width),
@@ -140,8 +140,8 @@ class LevelGrower:
             candidates=records(Split, n_children * layout.n_search_groups),
             items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),
             spans=xp.empty(2 * n_nodes * layout.n_blocks, np.int64),
-            histograms=xp.empty((n_trees * layout.n_kept + n_children) * layout.n_cells, np.int64),
-            partials=xp.zeros(n_children * layout.n_copies * layout.n_cells, np.int64),
+            histograms=zeros((n_trees * layout.n_kept + n_children, layout.n_cells), np.int64),
+            partials=zeros((n_children * layout.n_copies, layout.n_cells), np.int64),
         )
 
     def _store(self, n_trees: int) -> Store:

@@ -42,7 +42,9 @@ class BruteForce:
         xp, (n, n_features) = self.device.xp, queries.shape
         padded = xp.zeros((-(-n // TILE) * TILE, n_features), np.float64)
         padded[:n] = queries
-        return xp.ascontiguousarray(padded.reshape(-1, TILE, n_features).transpose(0, 2, 1))
+        tiles = self.device.aligned_zeros((len(padded) // TILE, n_features, TILE), np.float64)
+        tiles[...] = padded.reshape(-1, TILE, n_features).transpose(0, 2, 1)
+        return tiles
 
     def search(self, queries: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Reduced distances and rows; shapes (n_members, n_queries, k)."""

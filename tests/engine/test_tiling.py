@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+import gpuens
+from gpuens.backend import get_device
+from gpuens.engine import prediction, tiling
+
+from ..helpers import make_data, roughen
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("categorical", [None, [0]])
+@pytest.mark.parametrize("sifting_cost", [0, 1])
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpuens.GradientBoostingClassifier(n_estimators=20, max_depth=7),
+        gpuens.GradientBoostingRegressor(n_estimators=60, min_impurity_decrease=0.005),
+        gpuens.ExtraTreesClassifier(30, max_depth=7),
+    ],
+    ids=str,
+)
+def test_tiles_give_the_sums_of_the_walk(monkeypatch, model, sifting_cost, categorical, dtype):
+    monkeypatch.setattr(tiling, "_SIFT", sifting_cost)
+    monkeypatch.setattr(tiling, "_WALK", 1e9)
+    X, y = make_data(model, n_rows=3000)
+    X = roughen(X)
+    X[::50, 1], X[7::50, 1] = np.inf, -np.inf
+    trees = model.set_params(categorical_features=categorical).fit(X, y)._trees
+    thresholds = trees.nodes[trees.links >= 0, 0].view(float).astype(dtype)
+    near = [np.nextafter(thresholds, dtype(side)) for side in (-np.inf, np.inf)]
+    awkward = np.random.default_rng(0).choice(np.concatenate([thresholds, *near]), (2001, 5))
+    queries = np.concatenate([X, awkward], dtype=dtype)
+    sums = np.zeros((len(queries), trees.n_outputs))
+    assert tiling.add_by_tiles(get_device("cpu"), trees, queries, sums)
+    monkeypatch.setattr(tiling, "_MIN_ROWS", np.inf)
+    assert np.array_equal(sums, prediction.predict_sums(get_device("cpu"), trees, queries))
