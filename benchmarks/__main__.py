@@ -2,12 +2,15 @@
 
 import argparse
 import re
+import secrets
+import sys
 from pathlib import Path
 
 from . import report
 from .cases import cases
 from .contenders import contenders
-from .measure import measure, peak_megabytes
+from .grid import sampled_cases
+from .measure import measure, peak_megabytes, warmed_up
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -15,6 +18,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--rows", type=int, default=100_000, help="of the main generated set")
     parser.add_argument("--data", type=Path, help="a folder of CSV tables to add")
+    parser.add_argument("--sample", type=int, default=0, help="draw this many cases instead")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="of that draw")
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--without", nargs="+", default=[], metavar="PEER")
     parser.add_argument("--repeats", type=int, default=3)
@@ -24,10 +29,15 @@ def main(arguments: list[str] | None = None) -> None:
 
     results = {}
     print(report.HEADER)
-    for case in cases(options.rows, options.data):
+    fixed = [] if options.sample else cases(options.rows, options.data)
+    if options.sample:
+        print(f"--seed {options.seed} draws these cases again.", file=sys.stderr)
+    for case in fixed or sampled_cases(options.sample, options.rows, options.seed):
         if re.search(options.only, case.name):
             entered = contenders(case.family, case.data.kind, case.settings, options.device)
-            entered = [each for each in entered if each.name not in options.without]
+            entered = warmed_up(
+                case, [each for each in entered if each.name not in options.without]
+            )
             results[case.name] = measure(case, entered, options.repeats)
             if options.memory:
                 for contender, result in zip(entered, results[case.name], strict=True):

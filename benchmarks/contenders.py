@@ -26,11 +26,12 @@ class Contender:
         seed = {} if self.estimator.startswith("KNeighbors") else {"random_state": 0}
         return estimator(**{**seed, **self.parameters, **changes})
 
-    def fit(self, X: Any, y: Any, qid: Any = None, **changes: Any) -> Any:
+    def fit(self, X: Any, y: Any, qid: Any = None, weights: Any = None, **changes: Any) -> Any:
         queries = {} if qid is None else {"qid": qid}
         if queries and self.module == "lightgbm":
             queries = {"group": np.unique_counts(qid).counts}
-        return self.make(**changes).fit(X, y, **queries)
+        weighted = {} if weights is None else {"sample_weight": weights}
+        return self.make(**changes).fit(X, y, **queries, **weighted)
 
 
 def _forests(estimator: str, settings: dict[str, Any]) -> list[Contender]:
@@ -51,7 +52,7 @@ def _boosters(kind: str, settings: dict[str, Any], device: str) -> list[Contende
     light = {**shared, "num_leaves": 2**depth, "min_child_samples": leaf, "verbose": -1}
     light |= {"min_child_weight": 1e-3, "subsample_freq": int(subsample < 1)}
     peers = [
-        Contender("XGBoost", "xgboost", f"XGB{kind}", shared),
+        Contender("XGBoost", "xgboost", f"XGB{kind}", {**shared, "enable_categorical": True}),
         Contender("LightGBM", "lightgbm", f"LGBM{kind}", light),
         Contender(
             "LightGBM, quantised", "lightgbm", f"LGBM{kind}", {**light, "use_quantized_grad": True}

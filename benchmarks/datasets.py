@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
+from sklearn.utils import _safe_indexing
 
 from gpuens.engine.boosting.ranking import dcg
 from gpuens.engine.trees import run_starts
@@ -27,9 +28,13 @@ class Dataset:
     y_test: np.ndarray
     qid: Any = None
     qid_test: Any = None
+    weights: Any = None
 
-    def training(self, rows: Any = slice(None)) -> list[Any]:
-        return [each[rows] for each in (self.X, self.y, self.qid) if each is not None]
+    def training(self, rows: Any = None) -> list[Any]:
+        given = [self.X, self.y, self.qid, self.weights]
+        return [
+            each if each is None or rows is None else _safe_indexing(each, rows) for each in given
+        ]
 
     def score(self, predicted: np.ndarray) -> float:
         """Accuracy, R2 or NDCG@10 on the held-out rows."""

@@ -60,6 +60,7 @@ def stages(run_module: Sequence[str], n_rows: int, folder: Path) -> list[Stage]:
         Stage("environment", probe("environment", n_rows), 0.03),
         Stage("equality", probe("equality", n_rows), 0.25),
         Stage("kernels", probe("kernels", n_rows), 0.1),
+        Stage("tuning", probe("tuning", n_rows), 0.12),
         benchmark("large", n_rows, "--without", "scikit-learn", "intelex"),
         sanitize("memcheck"),
         sanitize("racecheck"),

@@ -5,6 +5,8 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
 from typing import Any
 from unittest import mock
 
@@ -20,6 +22,17 @@ from . import datasets, report
 from .measure import timed
 
 Workload = tuple[str, Any, np.ndarray, dict[str, Any]]
+
+#: Places in `_models`.
+_FOREST, _BOOSTER = 0, 3
+#: For each tuning constant, a model that feels it and the factors to try.
+_SWEEP = {
+    "subtree_rows": (_FOREST, (1 / 4, 1, 4, 16)),
+    "teams_per_node": (_FOREST, (1 / 4, 1 / 2)),
+    "block_rows": (_BOOSTER, (1 / 4, 1 / 2, 1, 4)),
+    "rows_per_task": (_BOOSTER, (1 / 4, 4)),
+    "predicted_rows_per_task": (_BOOSTER, (2, 8)),
+}
 
 
 def _models(n_trees: int) -> list[Any]:
@@ -133,17 +146,41 @@ def kernels(n_rows: int, n_trees: int) -> bool:
     return True
 
 
+def tuning(n_rows: int, n_trees: int) -> bool:
+    """Prints warm times with each tuning constant changed in turn, and on small tables."""
+    device = get_device("cuda")
+    usual, workloads = device.tuning, list(_workloads(n_rows, n_trees, rough=False))
+
+    def seconds(index: int, name: str = "cuda", rows: int = n_rows) -> str:
+        _, model, X, arguments = workloads[index]
+        model, X, y = model.set_params(device=name), X[:rows], arguments["y"][:rows]
+        runs = [(timed(model.fit, X, y)[0], timed(model.predict, X)[0]) for _ in range(2)]
+        return "{}: fit {:.4f} s, predict {:.4f} s".format(
+            type(model).__name__, *np.min(runs, axis=0)
+        )
+
+    for name, (index, factors) in _SWEEP.items():
+        for factor in factors:
+            value = max(int(getattr(usual, name) * factor), 1)
+            with mock.patch.object(device, "tuning", replace(usual, **{name: value})):
+                print(f"{name} = {value}, {seconds(index)}")
+    for rows in (size for size in (100, 1000, 10_000, 100_000) if size <= n_rows):
+        for index, name in product((_FOREST, _BOOSTER), ("cpu", "cuda")):
+            print(f"{rows} rows on {name}, {seconds(index, name, rows)}")
+    return True
+
+
 def main(arguments: list[str] | None = None) -> int:
-    probes = {each.__name__: each for each in (environment, equality, kernels)}
+    probes = {each.__name__: each for each in (environment, equality, kernels, tuning)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_probes", description=__doc__)
     parser.add_argument("probe", choices=probes)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--trees", type=int, help="default: 100 for kernels, else 8")
+    parser.add_argument("--trees", type=int, help="default: 8 for equality, else 100")
     parser.add_argument("--no-pool", action="store_true", help="lets a sanitizer see each array")
     options = parser.parse_args(arguments)
     if options.no_pool:
         get_device("cuda").xp.cuda.set_allocator(None)
-    n_trees = options.trees or (100 if options.probe == "kernels" else 8)
+    n_trees = options.trees or (8 if options.probe == "equality" else 100)
     return 0 if probes[options.probe](options.rows, n_trees) else 1
 
 

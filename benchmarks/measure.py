@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -42,15 +43,27 @@ def _warm_up(case: Case, contender: Contender) -> None:
     data = case.data
     _, of_each_class = np.unique(data.y, return_index=True)
     sample = np.union1d(np.arange(min(len(data.y), 200)), of_each_class[:200])
-    rows = slice(None) if contender.is_ours else sample
+    rows = None if contender.is_ours else sample
     contender.fit(*data.training(rows)).predict(data.X_test[:10])
+
+
+def warmed_up(case: Case, contenders: list[Contender]) -> list[Contender]:
+    """Those that take this case's data."""
+    able = []
+    for contender in contenders:
+        try:
+            _warm_up(case, contender)
+            able.append(contender)
+        except Exception as error:
+            if contender.is_ours:
+                raise
+            print(f"{contender.name} sits out {case.name}: {error!r:.100}", file=sys.stderr)
+    return able
 
 
 def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Result]:
     """The best time of up to `repeats` runs each."""
     data, results = case.data, [Result(each.name) for each in contenders]
-    for contender in contenders:
-        _warm_up(case, contender)
     for repeat in range(repeats):
         for contender, result in zip(contenders, results, strict=True):
             if repeat and repeat * result.fit_seconds > _ENOUGH_SECONDS:
@@ -60,7 +73,8 @@ def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Resul
             for _ in range(2):
                 seconds, predicted = timed(model.predict, data.X_test)
                 result.predict_seconds = min(result.predict_seconds, seconds)
-            singles = [timed(model.predict, row[None])[0] for row in data.X_test[:_SINGLE_ROWS]]
+            rows = [data.X_test[index : index + 1] for index in range(_SINGLE_ROWS)]
+            singles = [timed(model.predict, row)[0] for row in rows]
             result.one_row_seconds = min(result.one_row_seconds, float(np.median(singles)))
             result.score = data.score(predicted)
             del model

@@ -6,8 +6,10 @@ import sys
 import pytest
 
 from benchmarks import __main__ as benchmarks
-from benchmarks import gpu_check, gpu_probes
+from benchmarks import gpu_check, gpu_probes, scaling
+from benchmarks.contenders import contenders
 from benchmarks.gpu_check import Stage
+from benchmarks.grid import sampled_cases
 from gpuens.backend import cpu
 
 
@@ -23,6 +25,28 @@ def test_a_benchmark_reports_both_scores(tmp_path):
     assert ours["score"] == pytest.approx(theirs["score"], abs=0.15)
     assert ours["peak_megabytes"] > 0
     assert f"{ours['score']:.4f}" in stem.with_suffix(".md").read_text()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_drawn_cases_are_varied_and_can_be_fitted():
+    drawn = list(sampled_cases(25, 500, seed=0))
+    assert len({case.family for case in drawn}) >= 5 and len({case.name for case in drawn}) == 25
+    for case in drawn:
+        ours = contenders(case.family, case.data.kind, case.settings, "cpu")[0]
+        predicted = ours.fit(*case.data.training()).predict(case.data.X_test)
+        assert case.data.score(predicted) > -0.2, case.name
+
+
+def test_scaling_has_a_row_per_family(capsys):
+    scaling.main(["--rows=300", "--device=cpu"])
+    assert capsys.readouterr().out.count("x, ") == 4 * 4
+
+
+def test_the_sweep_tries_every_constant(emulate, capsys):
+    with emulate():
+        assert gpu_probes.main(["tuning", "--rows=100", "--trees=1"]) == 0
+    printed = capsys.readouterr().out
+    assert all(name in printed for name in [*gpu_probes._SWEEP, "100 rows on cpu"])
 
 
 def test_the_gpu_check_goes_on_after_a_failure(tmp_path):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...backend import team
 from ...backend.dialect import (
+    SOLO,
     Bool,
     Float64,
     Int32,
@@ -17,8 +18,9 @@ from ...backend.dialect import (
     float64,
     int32,
     int64,
+    vectorized,
 )
-from ..arithmetic import clip
+from ..arithmetic import clip, magnitude
 from ..bins import N_BINS
 from ..growth.criterion import side_score, term
 from ..growth.cuts import NO_CUT
@@ -27,6 +29,9 @@ from .records import LOW_HALF, PACKED, Rules
 
 #: A gain below this share of the node's score is rounding error.
 _NOISE = float64(1e-13)
+_SLACK = float64(1e-6)
+#: In place of a mass: no cut comes near the rival.
+_BEATEN = -1
 
 
 class Search(NamedTuple):
@@ -42,6 +47,8 @@ class Search(NamedTuple):
     direction: Int32
     #: 0 in the root, which knows its own.
     root_weight: Int64
+    #: The gain of the best split so far, which spares most features their exact scores.
+    rival: Float64
 
 
 class Places(NamedTuple):
@@ -100,25 +107,64 @@ def _score(search: Search, residual: Int64, mass: Int64, value: Float64) -> Floa
     return value * (2 * float64(residual) - (float64(mass) + search.penalty) * value)
 
 
+def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
+    before = start
+    first = int32(0)
+    if SOLO:  # four at a time, as the loop costs more than its adds
+        first = n & -4
+        for quad in range(0, int64(first), 4):
+            before += cells[quad]
+            sums[quad] = before
+            before += cells[quad + 1]
+            sums[quad + 1] = before
+            before += cells[quad + 2]
+            sums[quad + 2] = before
+            before += cells[quad + 3]
+            sums[quad + 3] = before
+    for chunk in range(first, n, team.size()):
+        place = chunk + team.lane()
+        own = cells[place] if team.covers(place, n) else int64(0)
+        earlier, added = team.running_sum(own)
+        if team.covers(place, n):
+            sums[place] = before + earlier + own
+        before += added
+    return before
+
+
 def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> Int64:
     """Return the total, which counts missing values on whichever side they are."""
     cells = team.tail(search.cells, plane * search.per_plane)
     missing = int64(0) if places.is_listed else cells[0]
-    before = missing if places.missing_left else int64(0)
-    for start in range(0, places.n, team.size()):
-        place = start + team.lane()
-        own = int64(0)
-        if team.covers(place, places.n):
-            own = cells[places.bins[place] if places.is_listed else place + 1]
-        earlier, added = team.running_sum(own)
-        if team.covers(place, places.n):
-            sums[place] = before + earlier + own
-        before += added
-    return before if places.missing_left else before + missing
+    ordered = team.tail(cells, 1)
+    if places.is_listed:
+        for place in range(team.lane(), places.n, team.size()):
+            sums[place] = cells[places.bins[place]]
+        ordered = sums
+    total = _running_sums(ordered, places.n, missing if places.missing_left else int64(0), sums)
+    return total if places.missing_left else total + missing
 
 
 def _merit(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
     return (team.to_bits(gain) | 0xFFFF) - place if is_valid else int64(NO_CUT)
+
+
+@vectorized(16)
+def _may_reach(
+    search: Search, places: Places, tally: Tally, totals: Totals, score: Float64
+) -> Bool:
+    """Whether some cut would score this much with no bounds on its values. It needs no division."""
+    needed = score - magnitude(score) * _SLACK - search.rival * _SLACK
+    whole = float64(totals.mass) + 2 * search.penalty
+    reaches = False
+    for place in range(team.lane(), places.n, team.size()):
+        left = float64(left_of(tally, place).residual)
+        right = float64(totals.residual) - left
+        left_mass = float64(left_of(tally, place).mass) + search.penalty
+        right_mass = whole - left_mass
+        reaches |= (
+            left * left * right_mass + right * right * left_mass > needed * left_mass * right_mass
+        )
+    return team.max(int32(reaches)) > 0
 
 
 def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
@@ -130,6 +176,8 @@ def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
     own = _score(
         search, totals.residual, totals.mass, value_of(search, totals.residual, totals.mass)
     )
+    if search.rival > 0 and not _may_reach(search, places, tally, totals, own + search.rival):
+        return Totals(0, _BEATEN)
     for place in range(team.lane(), places.n, team.size()):
         left = left_of(tally, place)
         right = Totals(totals.residual - left.residual, totals.mass - left.mass)
@@ -198,6 +246,8 @@ def best_cut(search: Search, places: Places, tally: Tally) -> Found:
         totals = _score_classes(search, places, tally)
     else:
         totals = _score_residuals(search, places, tally)
+    if totals.mass == _BEATEN:
+        return Found(NO_CUT, totals, 0)
     weight = totals.mass
     if search.rules.has_sizes:
         weight = _forbid_small_leaves(search, places, tally, totals.mass)

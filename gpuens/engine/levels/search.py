@@ -186,6 +186,7 @@ def _consider(
         scale.penalty,
         job.rules.directions[feature],
         tree.store.splits[0].weight,
+        gain_of(rival.merit) if rival.merit > 0 else float64(0),
     )
     is_categorical = job.table.categorical[feature] != 0
     n_places = job.table.n_bins[feature] - 1
