@@ -1,7 +1,5 @@
 """Reads X: the one path from arrays, frames and sparse matrices to a table of numbers."""
 
-from collections.abc import Iterator
-from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -35,6 +33,10 @@ def read_training_features(
     table = _as_table(X, keep_text=not isinstance(chosen, str | None))
     validate_data(estimator, X if _is_frame(table) else table, skip_check_array=True)
     n_features = table.shape[1]
+    if weights is not None and len(weights) != table.shape[0]:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {table.shape[0]}, {len(weights)}."
+        )
     if not 0 < n_features <= MAX_FEATURES:
         raise ValueError(f"X has {n_features} features, but needs from 1 to {MAX_FEATURES:,}.")
     by_dtype = np.zeros(n_features, bool)
@@ -44,12 +46,11 @@ def read_training_features(
     mask = categorical_mask(chosen, by_dtype, names)
     estimator.is_categorical_ = mask if mask.any() else None
 
-    def learn(values: list[Any]) -> Codes:
-        return learn_codes(values if weights is None else compress(values, weights > 0))
+    def learn(index: int) -> Codes:
+        values, rows = _values_of(table, index)
+        return learn_codes(values, np.bincount(rows if weights is None else rows[weights > 0]))
 
-    estimator._codes = {
-        int(index): learn(_values_of(table, int(index))) for index in np.flatnonzero(mask)
-    }
+    estimator._codes = {index: learn(index) for index in np.flatnonzero(mask).tolist()}
     return _shared_numbers(X, table, estimator._codes)
 
 
@@ -99,16 +100,26 @@ def _checked(X: Any, dtype: Any) -> Any:
     return X
 
 
-def _values_of(table: Any, index: int) -> list[Any]:
+def _values_of(table: Any, index: int) -> tuple[list[Any], np.ndarray]:
+    """A column as some values, and each row's place among them. Missing ones are None or NaN."""
     if sparse.issparse(table):
         raise ValueError("Categorical features need a dense X, not a sparse matrix.")
-    if not _is_frame(table):
-        return on_host(table[:, index]).tolist()
     column = table[:, index]
-    values = column.to_list()
-    for row in np.flatnonzero(column.is_null().to_numpy()):
-        values[row] = None
-    return values
+    if not _is_frame(table):
+        column = on_host(column)
+        if column.dtype.kind in "biuf":
+            values, rows = np.unique(column, return_inverse=True)
+            return values.tolist(), rows
+        return column.tolist(), np.arange(len(column))
+    if table.implementation.is_pandas():
+        rows, values = column.to_native().factorize()
+        return [None, *values.tolist()], rows + 1
+    return column.to_list(), np.arange(len(column))
+
+
+def _codes_of(table: Any, index: int, codes: Codes) -> np.ndarray:
+    values, rows = _values_of(table, index)
+    return apply_codes(values, codes)[rows]
 
 
 def _numbers_of(table: Any, index: int) -> np.ndarray:
@@ -140,12 +151,27 @@ def _frame_numbers(column: Any) -> np.ndarray:
     return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
 
 
-def _columns(table: Any, codes: dict[int, Codes]) -> Iterator[np.ndarray]:
-    for index in range(table.shape[1]):
-        if index in codes:
-            yield apply_codes(_values_of(table, index), codes[index])
-        else:
-            yield _numbers_of(table, index)
+def _by_column(table: Any, codes: dict[int, Codes], plain: list[int]) -> np.ndarray:
+    """A frame's library hands over its `plain` columns in one piece, which is much faster."""
+    columns = {index: _codes_of(table, index, own) for index, own in codes.items()}
+    for index in sorted(set(range(table.shape[1])) - set(plain) - set(codes)):
+        columns[index] = _numbers_of(table, index)
+    blocks = [_plain_numbers(table[:, plain])] if plain else []
+    dtype = np.result_type(*{float_type(each.dtype) for each in (*columns.values(), *blocks)})
+    numbers = np.empty(table.shape, dtype, order="F")
+    for index, column in columns.items():
+        numbers[:, index] = column
+    if plain:
+        numbers[:, plain] = blocks[0]
+    return _checked(numbers, _KEPT_DTYPES)
+
+
+def _plain_numbers(frame: Any) -> np.ndarray:
+    numbers = (
+        np.asarray(frame.to_native()) if frame.implementation.is_pandas() else frame.to_numpy()
+    )
+    # Nullable columns come as objects.
+    return _checked(frame.to_native() if numbers.dtype == object else numbers, _KEPT_DTYPES)
 
 
 def _shared_numbers(X: Any, table: Any, codes: dict[int, Codes]) -> Any:
@@ -158,20 +184,21 @@ def _coded_on_gpu(device: Device, table: Any, codes: dict[int, Codes]) -> Any:
     """Only the categorical columns visit the host."""
     coded = table.astype(float_type(table.dtype))
     for index, own in codes.items():
-        coded[:, index] = device.to_device(apply_codes(_values_of(table, index), own))
+        coded[:, index] = device.to_device(_codes_of(table, index, own))
     return coded
 
 
 def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:
     if is_on_gpu(table):
         return get_device(X=table).run(_coded_on_gpu, table, codes) if codes else table
-    if codes or (_is_frame(table) and not _is_plain(table)):
-        return _checked(np.stack(list(_columns(table, codes))).T, _KEPT_DTYPES)
+    plain = []
     if _is_frame(table):
-        return _checked(table.to_native(), _KEPT_DTYPES)
+        dtypes = enumerate(table.schema.dtypes())
+        plain = [
+            i for i, each in dtypes if i not in codes and (each.is_float() or each.is_integer())
+        ]
+        if len(plain) == table.shape[1]:
+            return _plain_numbers(table)
+    if codes or _is_frame(table):
+        return _by_column(table, codes, plain)
     return table if table.dtype in _KEPT_DTYPES else _checked(table, _KEPT_DTYPES)
-
-
-def _is_plain(frame: Any) -> bool:
-    """Whether its library can hand it over whole, which is much faster than column by column."""
-    return all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.dtypes())
