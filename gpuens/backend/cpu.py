@@ -31,7 +31,7 @@ class Cpu(Device):
         subtree_rows=2**31,
         teams_per_node=8,
         rows_per_task=8192,
-        block_rows=65536,
+        block_rows=262144,
         predicted_rows_per_task=4096,
         batch_bytes=8 << 20,
     )
