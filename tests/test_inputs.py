@@ -81,3 +81,38 @@ def test_with_nothing_to_split_on_the_mean_is_predicted(device, X):
     model = RandomForestRegressor(2, bootstrap=False, device=device).fit(X, y)
     assert (model.predict(X) == y.mean()).all()
     assert not model.feature_importances_.any()
+
+
+def test_dates_are_the_same_in_every_container():
+    days = pd.Series(pd.to_datetime(["2020-06-01", None, "2020-06-03", "1960-01-01"]))
+    forms = [days.to_frame(), days.dt.date.to_frame(), days.astype(object).to_frame()]
+    forms += [days.to_numpy().astype(f"M8[{unit}]")[:, None] for unit in ("D", "ns")]
+    for fitted in (DecisionTreeClassifier().fit(X, list("abcd")) for X in forms):
+        assert all(fitted.predict(X).tolist() == list("abcd") for X in forms)
+    by_value = DecisionTreeClassifier(categorical_features={0}).fit(forms[0], list("abcd"))
+    assert by_value.predict(forms[-1]).tolist() == list("abcd")
+
+
+def test_text_among_numbers_makes_categories_that_match_either_spelling():
+    column = pd.Series([3] * 120 + ["1", "x", pd.NA], dtype=object)
+    model = DecisionTreeClassifier().fit(column.to_frame(), ["a"] * 120 + list("bcd"))
+    assert model.predict(pd.DataFrame([1, 3, None])).tolist() == list("bad")
+    assert model.predict(pd.DataFrame(["1", "3", "03"])).tolist() == list("bad")
+
+
+def test_masked_values_are_missing():
+    masked = np.ma.masked_array([[1], [2], [3], [4]], [[0], [1], [0], [1]])
+    model = DecisionTreeClassifier().fit(masked, [0, 1, 0, 1])
+    assert model.predict([[np.nan], [2], [4]]).tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("hole", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("form", [list, pd.Series, pd.DataFrame, lambda y: np.array(y, object)])
+def test_a_missing_label_is_refused(form, hole):
+    with pytest.raises(ValueError, match="missing values"):
+        DecisionTreeClassifier().fit([[0], [1], [2]], form(["a", hole, "b"]))
+
+
+def test_nullable_labels_in_a_frame_stay_integers():
+    y = pd.DataFrame({"a": pd.array(2**60 + np.arange(3), "Int64")})
+    assert DecisionTreeClassifier().fit([[0], [1], [2]], y).classes_.tolist() == y["a"].tolist()

@@ -85,12 +85,18 @@ def test_what_is_saved_has_not_changed_without_a_new_format(tmp_path):
     "categories",
     [
         pd.cut(range(3), 3),
+        pd.cut(pd.date_range("2020-06-01", periods=3), 3),
+        pd.period_range("2020-06", periods=3, freq="M"),
+        pd.date_range("2020-10-25 00:30", periods=3, freq="h", tz="UTC").tz_convert(
+            "Europe/Berlin"
+        ),
+        pd.date_range("2020-06-01", periods=3, freq="ns"),
         pd.to_datetime(["2020-01-01", "2021-01-01", "2022-01-01"], utc=True),
         [dt.date(2020, 1, 1), dt.time(1), dt.timedelta(3)],
         [Decimal("0.1"), b"x", (1, "a")],
         [2**70, -np.inf, "\ud800\0"],
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_any_usual_category_survives(categories, tmp_path):
     X = np.fromiter(categories, object)[:, None]

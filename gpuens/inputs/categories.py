@@ -1,7 +1,11 @@
 """Matches categories by value, and gives them the small codes that trees split on."""
 
+import datetime as dt
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
+from enum import Enum
 from itertools import repeat
 from numbers import Real
 from typing import Any
@@ -11,6 +15,27 @@ import numpy as np
 from ..engine.trees import MAX_CATEGORIES
 
 Codes = dict[Hashable, int]
+
+_KEPT_TYPES = (type(None), str, bytes, int, float, Decimal, tuple, dt.date, dt.time, dt.timedelta)
+
+
+def canonical(value: Any) -> Any:
+    """One form for equal categories from any library, and one that a saved model can hold."""
+    if isinstance(value, Enum | np.generic):
+        is_time = isinstance(value, np.datetime64 | np.timedelta64)
+        value = value.astype(f"{value.dtype.kind}8[us]") if is_time else value
+        return canonical(value.value if isinstance(value, Enum) else value.item())
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, dt.datetime) and value.tzinfo is not None:
+        value = value.astimezone(dt.UTC)
+    is_finer = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    return value if isinstance(value, _KEPT_TYPES) and not is_finer else str(value)
+
+
+def all_canonical(values: list[Any]) -> list[Any]:
+    is_plain = set(map(type, values)) <= {str, int, float, bool, type(None)}
+    return values if is_plain else list(map(canonical, values))
 
 
 def _sort_key(value: Any) -> tuple[bool, Any]:
@@ -33,7 +58,17 @@ def learn_codes(values: Iterable[Any], n_rows: np.ndarray) -> Codes:
 
 def apply_codes(values: Sequence[Any], codes: Codes) -> np.ndarray:
     """Missing and unseen values become NaN."""
-    return np.fromiter(map(codes.get, values, repeat(np.nan)), np.float32, len(values))
+    found = np.fromiter(map(codes.get, values, repeat(np.nan)), np.float32, len(values))
+    for place in np.flatnonzero(np.isnan(found)).tolist():
+        found[place] = codes.get(_respelt(values[place]), np.nan)
+    return found
+
+
+def _respelt(value: Any) -> Any:
+    """A reader of CSV files may take "7" as text in one file and as a number in the next."""
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", value) else None
+    return str(int(value)) if type(value) in (int, float) and value % 1 == 0 else None
 
 
 def categorical_mask(
@@ -43,7 +78,7 @@ def categorical_mask(
     n_features = len(by_dtype)
     if isinstance(chosen, str):
         return by_dtype
-    chosen = np.asarray([] if chosen is None else chosen)
+    chosen = np.asarray([] if chosen is None else list(chosen))
     if chosen.size == 0:
         return np.zeros(n_features, bool)
     if chosen.dtype.kind == "b" and chosen.shape == (n_features,):

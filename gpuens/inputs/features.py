@@ -1,5 +1,6 @@
 """Reads X: the one path from arrays, frames and sparse matrices to a table of numbers."""
 
+import datetime as dt
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,7 +13,7 @@ from ..backend.foreign import adopt, is_on_gpu, on_host
 from ..backend.sharing import shared
 from ..engine.columns import float_type
 from ..engine.trees import MAX_FEATURES
-from .categories import Codes, apply_codes, categorical_mask, learn_codes
+from .categories import Codes, all_canonical, apply_codes, categorical_mask, learn_codes
 
 #: Types that the engine widens a block at a time, so that no whole copy is made.
 _KEPT_DTYPES = [np.float64, np.float32, *(np.dtype(code) for code in "?bBhHiIlLqQ")]
@@ -41,7 +42,7 @@ def read_training_features(
         raise ValueError(f"X has {n_features} features, but needs from 1 to {MAX_FEATURES:,}.")
     by_dtype = np.zeros(n_features, bool)
     if _is_frame(table):
-        by_dtype[:] = [dtype in _TEXT_DTYPES for dtype in table.schema.dtypes()]
+        by_dtype[:] = [_holds_text(table, *each) for each in enumerate(table.schema.dtypes())]
     names = getattr(estimator, "feature_names_in_", None)
     mask = categorical_mask(chosen, by_dtype, names)
     estimator.is_categorical_ = mask if mask.any() else None
@@ -75,10 +76,22 @@ def _is_frame(table: Any) -> bool:
     return isinstance(table, nw.DataFrame)
 
 
+def _holds_text(frame: Any, index: int, dtype: Any) -> bool:
+    """The dtype of a column of objects is guessed from its first values alone."""
+    if dtype == nw.Object:
+        return any(isinstance(each, str) for each in frame[:, index].to_list())
+    return dtype in _TEXT_DTYPES
+
+
 def _as_table(X: Any, keep_text: bool) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KEPT_DTYPES:
         return X  # spares single-row predictions the general check, which costs more than they do
+    if isinstance(X, np.ma.MaskedArray):
+        dtype = float_type(X.dtype) if X.dtype.kind in "biuf" else object
+        X = np.ma.filled(X.astype(dtype), np.nan)
     X = adopt(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM" and X.ndim == 2:
+        return X if keep_text else _checked(_in_seconds(X), _KEPT_DTYPES)
     if is_on_gpu(X):
         if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
             raise ValueError(f"X must be a 2D table of real numbers, not {X.shape} of {X.dtype}.")
@@ -110,11 +123,11 @@ def _values_of(table: Any, index: int) -> tuple[list[Any], np.ndarray]:
         if column.dtype.kind in "biuf":
             values, rows = np.unique(column, return_inverse=True)
             return values.tolist(), rows
-        return column.tolist(), np.arange(len(column))
+        return all_canonical(list(column)), np.arange(len(column))
     if table.implementation.is_pandas():
         rows, values = column.to_native().factorize()
-        return [None, *values.tolist()], rows + 1
-    return column.to_list(), np.arange(len(column))
+        return all_canonical([None, *values.tolist()]), rows + 1
+    return all_canonical(column.to_list()), np.arange(len(column))
 
 
 def _codes_of(table: Any, index: int, codes: Codes) -> np.ndarray:
@@ -128,6 +141,7 @@ def _numbers_of(table: Any, index: int) -> np.ndarray:
     try:
         if _is_frame(table):
             column = _frame_numbers(column)
+        column = _in_seconds(column)
         if column.dtype.kind == "c":
             raise TypeError("complex numbers have no order")
         return np.asarray(column, float_type(column.dtype))
@@ -138,14 +152,21 @@ def _numbers_of(table: Any, index: int) -> np.ndarray:
 
 
 def _frame_numbers(column: Any) -> np.ndarray:
-    """Dates and durations count in seconds, whatever unit they are stored in."""
     if column.dtype == nw.Datetime and column.dtype.time_zone is not None:
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     values: Any = column.to_numpy()
     if values.dtype.kind == "O":
         values = np.where(column.is_null().to_numpy(), None, values)
-        if column.dtype == nw.Date:
-            values = values.astype("datetime64[s]")
+    return values
+
+
+def _in_seconds(values: Any) -> np.ndarray:
+    """Dates and durations count in seconds, whatever unit or class they are stored in."""
+    if values.dtype.kind == "O":
+        given = all_canonical(list(values))
+        if any(isinstance(each, dt.date) for each in given):
+            naive = [x.replace(tzinfo=None) if isinstance(x, dt.datetime) else x for x in given]
+            values = np.array([None if x != x else x for x in naive], "datetime64[us]")
     if values.dtype.kind == "M":
         values = values - np.datetime64(0, "s")
     return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
@@ -201,4 +222,6 @@ def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:
             return _plain_numbers(table)
     if codes or _is_frame(table):
         return _by_column(table, codes, plain)
+    if table.dtype.kind in "mM":
+        table = _in_seconds(table)
     return table if table.dtype in _KEPT_DTYPES else _checked(table, _KEPT_DTYPES)

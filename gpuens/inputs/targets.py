@@ -10,17 +10,29 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
 from ..backend.foreign import on_host
+from .categories import all_canonical
 
 #: Squared errors must stay finite.
 MAX_TARGET = 1e150
 
 
-def _labels_of(column: Any) -> np.ndarray:
-    """`check_array` would turn nullable integers and booleans into floats."""
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series) and series.null_count():
+def _as_labels(y: Any) -> Any:
+    """`check_array` would turn nullable integers into floats, and NaN among strings into "nan"."""
+    table = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(table, nw.DataFrame):
+        columns = [_as_labels(each.to_native()) for each in table.iter_columns()]
+        if len({isinstance(each, str) for column in columns for each in column[:1]}) > 1:
+            raise ValueError("y mixes columns of text with columns of numbers.")
+        return np.column_stack(columns) if columns else y
+    if isinstance(table, nw.Series):
+        is_missing = table.null_count() > 0
+    else:
+        may_mix = isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.object_
+        given = all_canonical(list(np.asarray(y, object).flat)) if may_mix else []
+        is_missing = any(each is None or each != each for each in given)
+    if is_missing:
         raise ValueError("Input y contains NaN or other missing values.")
-    return np.asarray(column)
+    return np.asarray(y)
 
 
 def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
@@ -32,8 +44,8 @@ def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     dtype = np.float64 if numeric else None
     y = on_host(y)
-    if not numeric and getattr(y, "ndim", 2) == 1:
-        y = _labels_of(y)
+    if not numeric:
+        y = _as_labels(y)
     y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
     return y.reshape(len(y), -1)
 

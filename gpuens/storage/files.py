@@ -62,7 +62,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     try:
         with open(unfinished, "xb") as file:
             with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_MANIFEST, json.dumps(manifest))
+                archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
                 for number, array in enumerate(encoder.arrays):
                     with archive.open(f"{number}.npy", "w", force_zip64=True) as entry:
                         np.save(entry, array, allow_pickle=False)

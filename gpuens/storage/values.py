@@ -4,10 +4,11 @@ A value is null, a boolean, a number, a string, or `[tag, content]`.
 """
 
 import datetime as dt
+import math
 from collections.abc import Callable
 from decimal import Decimal
+from enum import Enum
 from functools import cache
-from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any
 
@@ -69,6 +70,8 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
+        if kind is float and not math.isfinite(value):
+            return ["float", repr(value)]
         if value is None or kind in (bool, int, float, str):
             return value
         if kind in (list, tuple):
@@ -78,11 +81,11 @@ class Encoder:
             return ["bunch" if kind is Bunch else "dict", pairs]
         if isinstance(value, np.generic):
             return ["scalar", self._array(np.asarray(value))]
+        if isinstance(value, Enum) and value == value.value:
+            return self.encode(value.value)
         for scalar, (write, _) in _SCALARS.items():
             if isinstance(value, scalar) and not getattr(value, "nanosecond", 0):
                 return [scalar.__name__, write(value)]
-        if (kind.__module__.split(".")[0], kind.__name__) == ("pandas", "Interval"):
-            return ["interval", self.encode([value.left, value.right, value.closed])]
         if isinstance(value, range) or hasattr(kind, "__array__"):
             return self._array(np.asarray(value))
         if sparse.issparse(value):
@@ -92,7 +95,9 @@ class Encoder:
         return self._object(value)
 
     def _array(self, array: np.ndarray) -> Any:
-        if array.dtype.kind in "OT":
+        if array.dtype.kind == "T":
+            return ["strings", self._array(array.astype(object))]
+        if array.dtype.kind == "O":
             return ["objects", [list(array.shape), [self.encode(each) for each in array.flat]]]
         self.arrays.append(array)
         return ["array", len(self.arrays) - 1]
@@ -156,8 +161,11 @@ class Decoder:
     def _read_scalar_value(self, array: Any) -> Any:
         return self.decode(array)[()]
 
-    def _read_interval_value(self, content: Any) -> Any:
-        return import_module("pandas").Interval(*self.decode(content))
+    def _read_float_value(self, text: str) -> float:
+        return float(text)
+
+    def _read_strings_value(self, objects: Any) -> np.ndarray:
+        return self.decode(objects).astype(np.dtypes.StringDType())
 
     def _read_csr_value(self, content: Any) -> Any:
         *arrays, shape = self.decode(content)
