@@ -21,10 +21,12 @@ _KEPT_TYPES = (type(None), str, bytes, int, float, Decimal, tuple, dt.date, dt.t
 
 def canonical(value: Any) -> Any:
     """One form for equal categories from any library, and one that a saved model can hold."""
-    if isinstance(value, Enum | np.generic):
-        is_time = isinstance(value, np.datetime64 | np.timedelta64)
-        value = value.astype(f"{value.dtype.kind}8[us]") if is_time else value
-        return canonical(value.value if isinstance(value, Enum) else value.item())
+    if isinstance(value, Enum):
+        return canonical(value.value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, np.generic):
+        value = value.item()
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, dt.datetime) and value.tzinfo is not None:
