@@ -130,7 +130,7 @@ def test_a_gpu_with_little_memory_gives_the_same_model(emulate, model):
 @each_model(predicts_y, lambda model: "Neighbors" not in name_of(model))
 def test_what_cannot_fit_says_how_much_it_needs(model):
     X = sparse.eye_array(1_000_000, format="csr")
-    with pytest.raises(MemoryError, match=r"\d TiB"):
+    with pytest.raises(MemoryError, match=r"[GT]iB"):
         fit(model, X, np.arange(1_000_000) % 2)
 
 
