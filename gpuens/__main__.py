@@ -51,6 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
             if name.endswith(kind) and hasattr(ensemble, name):
                 ours, theirs = _pair(name, options.device)
                 _fit_and_score(ours, data)
+                _fit_and_score(theirs, [each[:100] for each in data])  # starts its workers
                 results = [_fit_and_score(model, data) for model in (ours, theirs)]
                 cells = "  ".join(f"{seconds:7.2f} s {score:6.3f}" for seconds, score in results)
                 print(f"{name:28}{cells}{results[1][0] / results[0][0]:9.1f}x", flush=True)
