@@ -20,7 +20,12 @@ from ._tree_model import CRITERION_SYNONYMS, check_row_count, growth_limits
 from .backend import Device, get_device
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
 from .engine.trees import Trees, concatenate
-from .inputs.features import DESCRIPTION, categorical_columns, read_training_features
+from .inputs.features import (
+    DESCRIPTION,
+    categorical_columns,
+    copy_description,
+    read_training_features,
+)
 from .inputs.targets import read_single_target, read_weights
 
 ADABOOST_CONSTRAINTS = {
@@ -90,7 +95,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         if is_classifier(self):
             self._template._set_classes([self.classes_])
         categorical, named = categorical_columns(self), copy.copy(tree)
-        vars(named).update((name, vars(self)[name]) for name in DESCRIPTION if name in vars(self))
+        copy_description(self, named)
         learner = TreeLearner(
             X=X.tocsc() if sparse.issparse(X) else X,
             rows=rows,

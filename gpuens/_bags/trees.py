@@ -15,7 +15,7 @@ from ..backend import Device
 from ..engine import prediction
 from ..engine.growth import grow_forest
 from ..engine.trees import concatenate, feature_of, is_leaf
-from ..inputs.features import DESCRIPTION
+from ..inputs.features import copy_description
 from ..inputs.targets import apply_class_weight
 from .draws import Draws
 
@@ -38,12 +38,10 @@ class TreeBag:
         reader = clone(self.template)
         if is_classifier(reader):
             reader.set_params(class_weight=None)
-        known = [name for name in DESCRIPTION if hasattr(owner, name)] if resumes else []
-        vars(reader).update((name, getattr(owner, name)) for name in known)
+        if resumes:
+            copy_description(owner, reader)
         task = reader._read_task(X, y, weights, reader.splitter == "random", refit=resumes)
-        vars(owner).update(
-            (name, getattr(reader, name)) for name in DESCRIPTION if hasattr(reader, name)
-        )
+        copy_description(reader, owner)
         return replace(
             task,
             n_outputs=getattr(owner, "n_classes_", task.n_outputs),

@@ -67,6 +67,10 @@ def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     return _shared_numbers(X, table, estimator._codes)
 
 
+def copy_description(source: Any, target: Any) -> None:
+    vars(target).update((name, vars(source)[name]) for name in DESCRIPTION if name in vars(source))
+
+
 def categorical_columns(estimator: Any) -> np.ndarray:
     mask = estimator.is_categorical_
     return np.zeros(estimator.n_features_in_, bool) if mask is None else mask

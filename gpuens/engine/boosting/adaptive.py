@@ -15,10 +15,9 @@ from ..levels.grower import Step, run_steps
 from ..levels.rows import Scores
 from ..trees import Trees
 from . import reweighting
-from .chunks import batches, n_chunks
+from .chunks import ROUNDS, batches, n_chunks
 from .reweighting import N_TOTALS, Draws, Units, Weights, target_bits
 
-_ROUNDS = 3
 _LOSSES = {
     None: reweighting.MISCLASSIFICATION,
     "linear": reweighting.LINEAR,
@@ -58,7 +57,7 @@ class Batch(NamedTuple):
 
 class AdaptiveRounds:
     def __init__(self, device: Device, task: AdaptiveTask, seeds: np.ndarray) -> None:
-        self.device, self.task, self.keys = device, task, tree_keys(seeds, _ROUNDS)
+        self.device, self.task, self.keys = device, task, tree_keys(seeds, ROUNDS)
         xp, n_rows = device.xp, len(task.y)
         self.n_chunks, self.reach = n_chunks(n_rows), float(np.abs(task.y).max())
         self.weights = Weights(

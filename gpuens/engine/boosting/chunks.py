@@ -7,6 +7,8 @@ from typing import NamedTuple
 from ...backend.dialect import Int32, Int64, int64
 
 CHUNK = 1024
+#: The purpose from which `tree_keys` derives each round's key.
+ROUNDS = 3
 
 #: Rounds run in batches about this long, between which the host can stop them.
 _BATCH_SECONDS = 0.1

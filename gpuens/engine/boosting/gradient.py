@@ -16,11 +16,10 @@ from ..levels.records import IN_BAG, VALIDATION
 from ..levels.rows import Scores
 from ..trees import Trees
 from . import gradients, quantiles
-from .chunks import batches, n_chunks
+from .chunks import ROUNDS, batches, n_chunks
 from .gradients import DERIVATIVES, LOSSES, N_ROLES, WEIGHTS, Fit, History
 from .objective import Objective
 
-_ROUNDS = 3
 #: With more rows, 30 bits for a sum leave too few for a row.
 _MAX_PACKED_ROWS = 1 << 24
 _MAX_LEAF_TEAMS = 256
@@ -169,7 +168,7 @@ class GradientRounds:
 
     def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:
         """A round per seed, at most `most` at a time."""
-        keys = tree_keys(seeds, _ROUNDS)
+        keys = tree_keys(seeds, ROUNDS)
         for batch in batches(len(seeds), min(most, self.grower.capacity)):
             n_rounds = batch.stop - batch.start
             self.grower.rewind(keys[batch])

@@ -37,6 +37,8 @@ _LANE_BLOCK = 8
 _MAX_WIDTH = (1 << _CELL_BITS) + _LANE_BLOCK
 _CUT_MASK = 0xFFFF
 _FORBIDDEN = float64(-1e300)
+#: Gains lose their last bits, which must not drop one that equals `min_gain`.
+_GAIN_SLACK = float64(1 + 1e-9)
 
 _ONE_CUT, _LISTED, _CELLS = 0, 1, 2
 _COUNT_PASS, _WEIGHT_PASS = -2, -1
@@ -74,6 +76,10 @@ class Tally(NamedTuple):
 
 def gain_of(merit: Int64) -> Float64:
     return team.from_bits(merit & ~_CUT_MASK)
+
+
+def falls_short(gain: Float64, min_gain: Float64) -> Bool:
+    return gain * _GAIN_SLACK < min_gain
 
 
 def gain_rank(merit: Int64) -> Int64:

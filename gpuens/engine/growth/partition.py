@@ -7,6 +7,7 @@ from ...backend.dialect import (
     Bool,
     Float64,
     Int32,
+    Int32s,
     Int64,
     Int64s,
     UInt16s,
@@ -21,7 +22,7 @@ from ..keyed_random import derive
 from ..ranks import Table
 from ..trees import IN_EXTRAS, MISSING_LEFT, SUBSET_WORDS, split_link
 from .criterion import as_impurity, mean_of
-from .cuts import cut_of, gain_of, refine, sum_up_to
+from .cuts import cut_of, falls_short, gain_of, refine, sum_up_to
 from .keys import MISSING_GO_LEFT, NONE_MISSING
 from .leaves import write_leaf, write_node
 from .records import (
@@ -40,8 +41,6 @@ from .splits import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical
 from .statistics import amounts_of
 from .thresholds import MIDWAY, pack_gap
 
-#: Gains lose their last bits, which must not drop one that equals `min_gain`.
-_GAIN_SLACK = float64(1 + 1e-9)
 _HALF_WORDS = 2 * SUBSET_WORDS
 
 
@@ -102,6 +101,11 @@ def _gap(region: Region, split: Split, sides: Sides) -> Int64:
     return pack_gap(sides.below, sides.above if sides.above <= split.span.top else int32(0), share)
 
 
+def subset_word(halves: Int32s, index: Int32, inverts: Bool) -> Int64:
+    bits = int64(halves[2 * index + 1]) * (int64(1) << 32) | (halves[2 * index] & 0xFFFFFFFF)
+    return ~bits if inverts else bits
+
+
 def _write_subset(
     table: Table, rows: Rows, feature: Int32, keys: UInt16s, cut: Int32, left: Bool, subset: Int64s
 ) -> Bool:
@@ -116,8 +120,7 @@ def _write_subset(
         team.set_bits(others, rank >> 5, int32(int64((keys[i] <= cut) != left) << (rank & 31)))
     team.sync()
     for word in range(team.lane(), SUBSET_WORDS, team.size()):
-        bits = int64(others[2 * word + 1]) * (int64(1) << 32) | (others[2 * word] & 0xFFFFFFFF)
-        subset[word] = ~bits if left else bits
+        subset[word] = subset_word(others, word, left)
     return ((others[0] & 1) == 1) != left
 
 
@@ -168,7 +171,7 @@ def settle(
         if merit >= 0 and rows.n >= rules.refine_from:
             merit = refine(search, merit, split.span.low, split.span.high, keys)
     gain = as_impurity(gain_of(merit), stats, rules)
-    if merit < 0 or gain * _GAIN_SLACK < rules.min_gain:
+    if merit < 0 or falls_short(gain, rules.min_gain):
         write_leaf(targets, rules, work, region, rows, stats)
         nothing = Region(0, 0, 0, 0, 0, 0, 0, 0)
         return Children(nothing, nothing)

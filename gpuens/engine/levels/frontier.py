@@ -6,7 +6,7 @@ A step takes the waiting nodes in the order in which they were made, which is le
 
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
-from ..growth.cuts import NO_CUT, gain_of, gain_rank
+from ..growth.cuts import NO_CUT, falls_short, gain_of, gain_rank
 from ..growth.records import BY_CLASS
 from ..keyed_random import derive
 from .records import (
@@ -23,9 +23,6 @@ from .records import (
     needs_histograms,
     tree_at,
 )
-
-#: Gains lose their last bits, which must not drop one that equals `min_gain`.
-_GAIN_SLACK = float64(1 + 1e-9)
 
 
 def no_split(merit: Int32, value: Float64) -> Split:
@@ -73,7 +70,7 @@ def _is_acceptable(job: Job, tree: Tree, node: Int32, split: Split) -> Bool:
     if not BY_CLASS:
         if gain_rank(split.merit) == 0 and tree.work.buds[node].is_probe:
             return False
-    return split.impurity * _GAIN_SLACK >= job.rules.min_gain
+    return not falls_short(split.impurity, job.rules.min_gain)
 
 
 def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:

@@ -42,8 +42,8 @@ class Statistics:
 
 
 def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
-    groups = [(key, list(each)) for key, each in groupby(steps, lambda x: isinstance(x, Launch))]
-    runs: list[tuple[bool, list[Any]]] = groups
+    groups = groupby(steps, lambda step: isinstance(step, Launch))
+    runs: list[tuple[bool, list[Any]]] = [(key, list(each)) for key, each in groups]
     if len(runs) == 1 and runs[0][0]:
         device.replay(runs[0][1], times)
         return

@@ -2,11 +2,12 @@
 features."""
 
 from ...backend import Kernel, team
-from ...backend.dialect import Bool, Int32, Int32s, Int64, Int64s, float64, int32, int64
+from ...backend.dialect import Int32, Int32s, Int64, Int64s, float64, int32, int64
 from ..arithmetic import to_order
 from ..bins import N_BINS
 from ..growth.cuts import cut_of, gain_of
 from ..growth.keys import count_up_to
+from ..growth.partition import subset_word
 from ..growth.records import BY_CLASS
 from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
 from .frontier import beats, no_split
@@ -104,11 +105,6 @@ def _order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s
     return n_present
 
 
-def _word(others: Int32s, index: Int32, inverts: Bool) -> Int64:
-    bits = int64(others[2 * index + 1]) * (int64(1) << 32) | (others[2 * index] & 0xFFFFFFFF)
-    return ~bits if inverts else bits
-
-
 def _describe(
     search: Search,
     places: Places,
@@ -152,10 +148,10 @@ def _describe(
         feature,
         cut,
         missing_left,
-        _word(others, 0, left_is_heavier),
-        _word(others, 1, left_is_heavier),
-        _word(others, 2, left_is_heavier),
-        _word(others, 3, left_is_heavier),
+        subset_word(others, 0, left_is_heavier),
+        subset_word(others, 1, left_is_heavier),
+        subset_word(others, 2, left_is_heavier),
+        subset_word(others, 3, left_is_heavier),
         value,
         value_of(search, left.residual, left.mass) * scale.value_unit,
         right_value * scale.value_unit,
