@@ -117,9 +117,7 @@ def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device,
     if not hasattr(model, "_trees"):
         check_is_fitted(model, "_trees")
     X = read_features(model, X, check_names)
-    work = X.shape[0] * len(model._trees)
-    n_jobs = model.n_jobs if work > prediction.MIN_WALKS_PER_TASK else 1  # counting cores is slow
-    device = get_device(model.device, n_jobs, work, X, strict=False)
+    device = get_device(model.device, model.n_jobs, X.shape[0] * len(model._trees), X, strict=False)
     return device, X.tocsr() if sparse.issparse(X) else X
 
 

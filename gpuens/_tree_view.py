@@ -10,13 +10,12 @@ from sklearn.utils import check_array
 from .backend.cpu import Cpu
 from .engine import prediction
 from .engine.trees import (
-    MAX_CATEGORIES,
     MISSING_LEFT,
-    SUBSET_WORDS,
     Trees,
     distance_of,
     feature_of,
     in_extras,
+    subset_members,
 )
 
 _LEAF, _UNDEFINED = -1, -2
@@ -125,12 +124,10 @@ class TreeView:
 
     def left_categories(self, node: int) -> list[Any]:
         """The categories that go left at a categorical split."""
-        offset, link = self.trees.nodes[node]
+        link = self.trees.links[node]
         if link < 0 or not in_extras(link):
             raise ValueError(f"Node {node} is not a categorical split.")
-        words = self.trees.extras[offset : offset + SUBSET_WORDS]
-        bits = np.arange(1, MAX_CATEGORIES + 1)
-        goes_left = (words[bits >> 6] >> (bits & 63)) & 1
+        goes_left = subset_members(self.trees, [node])[0, 1:]
         return [value for value, code in self._codes[feature_of(link)].items() if goes_left[code]]
 
     def _upwards(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

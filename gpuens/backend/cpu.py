@@ -3,10 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from ctypes import c_size_t
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from . import cpu_replay, threads
 from .device import Device, Item, Launch, Tuning
@@ -23,6 +26,11 @@ def _compiled(variant: Variant) -> Any:
     return load(variant)
 
 
+def _address_of(array: np.ndarray) -> int:
+    """`array.ctypes.data` in a tenth of the time. NumPy's ABI puts it first in the object."""
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 class Cpu(Device):
     name = "cpu"
     xp = np
@@ -36,8 +44,16 @@ class Cpu(Device):
         batch_bytes=8 << 20,
     )
 
-    def __init__(self, n_threads: int = 1) -> None:
-        self.n_workers = n_threads
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs = n_jobs
+
+    @cached_property
+    def n_workers(self) -> int:  # type: ignore[override]
+        """Counting cores takes longer than a small prediction, which therefore never asks."""
+        if self._n_jobs is None:
+            return _openmp_effective_n_threads(only_physical_cores=False)
+        n_jobs = int(self._n_jobs)
+        return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
 
     def describe(self) -> str:
         return f"cpu ({self.n_workers} thread{'s' * (self.n_workers > 1)})"
@@ -48,7 +64,7 @@ class Cpu(Device):
     def aligned_zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
         room = np.zeros(n_bytes + _LINE_BYTES, np.uint8)
-        first = -room.ctypes.data % _LINE_BYTES
+        first = -_address_of(room) % _LINE_BYTES
         return room[first : first + n_bytes].view(dtype).reshape(shape)
 
     def share(self, items: Sequence[Item], work: Callable[[Device, Iterator[Item]], None]) -> None:
@@ -64,12 +80,12 @@ class Cpu(Device):
         return isinstance(array, np.ndarray) and array.flags.aligned
 
     def _address(self, array: Any) -> int:
-        return array.ctypes.data
+        return _address_of(array)
 
     def replay(self, launches: Sequence[Launch], times: int = 1) -> None:
         """Threads stay in compiled code between launches, so a launch costs about a microsecond."""
         rows = [
-            (_compiled(each.variant).address, each.n_tasks, each.packed.ctypes.data)
+            (_compiled(each.variant).address, each.n_tasks, _address_of(each.packed))
             for each in launches
         ]
         n_threads = min(self.n_workers, max(each.n_tasks for each in launches))
@@ -88,7 +104,7 @@ class Cpu(Device):
 
     def _run(self, launch: Launch) -> None:
         run, n_tasks = _compiled(launch.variant).run, launch.n_tasks
-        address = launch.packed.ctypes.data
+        address = _address_of(launch.packed)
         if n_tasks == 1:
             threads.stop_if_abandoned()
             run(0, 1, address)

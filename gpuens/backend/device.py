@@ -127,24 +127,21 @@ class Device(ABC):
     def _pack(self, record: Record, values: Sequence[Any], owner: str) -> tuple[Any, ...]:
         packed = []
         for (name, kind), value in zip(record.fields, values, strict=True):
-            if isinstance(kind, Pointer):
-                packed.append(
-                    0 if value is None else self._checked_address(kind, value, owner, name)
-                )
-            elif isinstance(kind, Record):
-                packed.append(self._pack(kind, value, owner))
-            else:
+            if type(kind) is Record:
+                value = self._pack(kind, value, owner)
+            elif type(kind) is not Pointer:
                 # As a Python int, a value that does not fit raises instead of wrapping.
-                packed.append(int(value) if kind.kind in "iu" else value)
+                value = int(value) if kind.kind in "iu" else value  # type: ignore[union-attr]
+            elif value is None:
+                value = 0
+            elif not self._holds(value):
+                raise TypeError(f"{owner}: {name} is a {type(value).__name__} not on {self.name}")
+            elif value.dtype != kind.array_dtype or not value.flags.c_contiguous:
+                raise TypeError(f"{owner}: {name} must be a contiguous array of {kind.array_dtype}")
+            else:
+                value = self._address(value)
+            packed.append(value)
         return tuple(packed)
-
-    def _checked_address(self, kind: Pointer, array: Any, owner: str, name: str) -> Any:
-        if not self._holds(array):
-            raise TypeError(f"{owner}: {name} is a {type(array).__name__} not on {self.name}")
-        dtype = np.dtype(np.int64) if isinstance(kind.element, Record) else kind.element
-        if array.dtype != dtype or not array.flags.c_contiguous:
-            raise TypeError(f"{owner}: {name} must be a contiguous array of {dtype}")
-        return self._address(array)
 
     @abstractmethod
     def _holds(self, array: Any) -> bool: ...

@@ -29,6 +29,11 @@ class Pointer:
 
     element: Any
 
+    @cached_property
+    def array_dtype(self) -> np.dtype:
+        """Records travel as rows of int64."""
+        return np.dtype(np.int64) if isinstance(self.element, Record) else self.element
+
 
 @dataclass(frozen=True)
 class Record:
@@ -47,6 +52,7 @@ Options = Mapping[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Bool = Annotated[bool, np.bool_]
+UInt8 = Annotated[int, np.uint8]
 Int32 = Annotated[int, np.int32]
 Int64 = Annotated[int, np.int64]
 UInt64 = Annotated[int, np.uint64]

@@ -6,9 +6,6 @@ import warnings
 from functools import cache
 from typing import Any
 
-from joblib import cpu_count
-from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
-
 from .cpu import Cpu
 from .device import Device
 from .foreign import adopt, is_on_gpu
@@ -17,12 +14,6 @@ from .foreign import adopt, is_on_gpu
 SMALL_WORK = 100_000
 
 _NAME = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
-
-
-def _cpu(n_jobs: int | None = None) -> Cpu:
-    if n_jobs is None:
-        return Cpu(_openmp_effective_n_threads(only_physical_cores=False))
-    return Cpu(int(n_jobs) if n_jobs > 0 else max(cpu_count() + 1 + int(n_jobs), 1))
 
 
 @cache
@@ -87,7 +78,7 @@ def get_device(
     if name in ("auto", "cuda") and is_on_gpu(X):
         return get_device(f"cuda:{adopt(X).device.id}", n_jobs, strict=strict)
     if name == "cpu" or (name == "auto" and work < SMALL_WORK):
-        return _cpu(n_jobs)
+        return Cpu(n_jobs)
     gpu = _gpu(match[1])
     if isinstance(gpu, Device):
         return gpu
@@ -95,4 +86,4 @@ def get_device(
         if strict:
             raise RuntimeError(f"device={name!r} cannot be used: {gpu}.")
         warnings.warn(f"Using the CPU, since device={name!r} cannot be used: {gpu}.", stacklevel=2)
-    return _cpu(n_jobs)
+    return Cpu(n_jobs)

@@ -72,7 +72,7 @@ def upload(device: Device, X: Any) -> Any:
     return shared(key, X, lambda: device.to_device(dense_floats(X)))
 
 
-def _is_readable(X: Any) -> bool:
+def is_readable(X: Any) -> bool:
     return (
         not sparse.issparse(X)
         and X.dtype == float_type(X.dtype)
@@ -92,7 +92,7 @@ def map_columns(
     """`function(worker, block, columns)` for all of `X[rows]`, a real array or CSC matrix."""
     n_features = X.shape[1]
     rows = device.to_device(rows.astype(np.int32))
-    whole = _source(device, X, rows) if _is_readable(X) else None
+    whole = _source(device, X, rows) if is_readable(X) else None
 
     # A block is held twice, and a GPU's sort wants several times as much again.
     width = int(device.batch_bytes() // (8 * X.shape[0] * (1 if device.solo else 8)))

@@ -19,9 +19,9 @@ from ..backend.dialect import (
     int32,
     int64,
 )
-from .columns import Values, upload
+from .columns import Values, float_type, is_readable, upload
 from .sampling import Bootstrap, draw_counts
-from .tiling import add_by_tiles
+from .tiling import add_by_tiles, tiled_program
 from .trees import (
     HAS_SUBSETS,
     MISSING_LEFT,
@@ -42,7 +42,7 @@ _NO_EXTRAS = np.zeros(1, np.int64)
 _PAIR_BITS = 12
 _PAIRS = 1 << _PAIR_BITS
 #: Rows times trees below which a second thread costs more than it brings.
-MIN_WALKS_PER_TASK = 4096
+_MIN_WALKS_PER_TASK = 4096
 
 
 class Model(NamedTuple):
@@ -173,10 +173,6 @@ def _model_on(device: Device, trees: Trees) -> Model:
 
 
 def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers: Answers) -> None:
-    most = device.tuning.predicted_rows_per_task
-    fewest = MIN_WALKS_PER_TASK // model.n_trees + 1
-    n_tasks = -(-queries.n_rows // (most * device.n_workers)) * device.n_workers
-    queries = queries._replace(rows_per_task=min(max(-(-queries.n_rows // n_tasks), fewest), most))
     device.launch(
         _walk_trees,
         -(-queries.n_rows // queries.rows_per_task),
@@ -188,31 +184,51 @@ def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers:
     )
 
 
+def _rows_per_task(device: Device, n_rows: int, n_trees: int) -> int:
+    most, per_task = device.tuning.predicted_rows_per_task, _MIN_WALKS_PER_TASK // n_trees + 1
+    if n_rows > per_task:
+        n_tasks = -(-n_rows // (most * device.n_workers)) * device.n_workers
+        per_task = max(-(-n_rows // n_tasks), per_task)
+    return min(per_task, most)
+
+
+def _check_width(trees: Trees, X: Any) -> None:
+    if X.shape[1] != trees.n_features:
+        raise ValueError(f"X has {X.shape[1]} features, not {trees.n_features}.")
+
+
 def _chunks(
     device: Device, trees: Trees, X: Any, n_results: int
 ) -> Iterator[tuple[slice, Queries]]:
-    if X.shape[1] != trees.n_features:
-        raise ValueError(f"X has {X.shape[1]} features, not {trees.n_features}.")
-    size = max(device.n_workers * device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
+    _check_width(trees, X)
+    size = max(device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
+    size *= device.n_workers if X.shape[0] > size else 1
     for start in range(0, X.shape[0], size):
         rows = slice(start, start + size)
-        values = upload(device, X[rows])
-        yield rows, Queries(values, len(values), X.shape[1], 0, None, 0, False)
+        values = upload(device, X[rows] if X.shape[0] > size else X)
+        per_task = _rows_per_task(device, len(values), len(trees))
+        yield rows, Queries(values, len(values), X.shape[1], per_task, None, 0, False)
 
 
 def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.ndarray:
     """`start` plus each row's leaf in each tree, in that order; shape (n_rows, n_outputs)."""
     result = np.empty((X.shape[0], trees.n_outputs))
-    if start is not None:
-        result[:] = start
+    result[:] = 0 if start is None else start
+    program = tiled_program(device, trees, len(result), float_type(X.dtype))
+    if program is not None and isinstance(X, np.ndarray) and is_readable(X) and X.flags.aligned:
+        _check_width(trees, X)
+        add_by_tiles(device, program, X, result)
+        return result
     model = _model_on(device, trees)
     for rows, queries in _chunks(device, trees, X, trees.n_outputs):
         if start is None:
             sums = device.xp.zeros((queries.n_rows, trees.n_outputs), np.float64)
         else:
             sums = device.to_device(result[rows])
-        if not add_by_tiles(device, trees, queries.values, sums):
+        if program is None:
             _walk(device, trees, model, queries, Answers(sums, None, False))
+        else:
+            add_by_tiles(device, program, queries.values, sums)
         result[rows] = device.to_host(sums)
     return result
 
@@ -250,9 +266,7 @@ def predict_out_of_bag(
 
 def decision_paths(trees: Trees, leaves: np.ndarray) -> sparse.csr_matrix:
     """The nodes above the leaves from `find_leaves`; shape (n_rows, n_nodes)."""
-    parents, depths = trees.parents(), np.empty(len(trees.nodes), np.int64)
-    for depth, level in enumerate(trees.levels()):
-        depths[level] = depth
+    parents, depths = trees.parents(), trees.depths()
     at = (leaves + trees.starts[:-1]).ravel()
     ends = run_starts(depths[at] + 1)
     nodes, place = np.empty(ends[-1], np.int64), ends[1:] - 1

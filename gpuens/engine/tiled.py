@@ -1,60 +1,95 @@
-"""Prediction by small trees on a CPU: twins of the walk, with the same sums in the same order.
+"""Prediction by small trees on a CPU: a twin of the walk, with the same sums in the same order.
 
-A tile of rows is laid out by column, and goes through one tree at a time in one of two ways:
+A tile of rows becomes *columns* of bytes, such that every split is `byte & mask > cut`. The tile
+then goes through one tree at a time, in two stages:
 
-- *Sifting*, for the smallest trees: the tile meets every split, as vectors. A row holds the first
-  leaf under the node that it has reached, and a split moves on those of its rows that go right.
-- *Stepping*: every row takes as many steps as the tree is deep, and leaves lead to themselves.
+- *Sifting* the top: the tile meets every split, as vectors. Each row holds a label. A left child
+  keeps its parent's, and the tree's k-th split gives label k to those of its rows that go right.
+- *Stepping* below: every row takes the same number of steps, and leaves lead to themselves.
 """
 
 from typing import Annotated, Any, NamedTuple
 
 from ..backend import Kernel, team
 from ..backend.dialect import (
+    Bool,
     Float64s,
     Int32,
     Int32s,
     Int64,
     Int64s,
     Pointer,
+    UInt8,
+    UInt8s,
     UInt16s,
+    int32,
     int64,
+    uint8,
     uint16,
     vectorized,
 )
-from .arithmetic import INFINITY_BITS
 from .columns import VALUE, Values
 from .trees import HAS_SUBSETS, subset_bit
 
-TILE = 64
+TILE = 256
+#: The widest vector that LLVM makes.
+_QUARTER = TILE // 4
+BYTE_VALUES = 256
+#: A ladder lists the last threshold of each group, then the groups, then a spare one for NaN.
+GROUP = 16
+LADDER_SIZE = BYTE_VALUES + 2 * GROUP
 
 Value = Annotated[float, VALUE]
+
+
+class Sift(NamedTuple):
+    #: Where its column starts in a tile.
+    offset: Int32
+    cut: UInt8
+    mask: UInt8
+    left: UInt8
+    right: UInt8
+
+
+Sifts = Annotated[Any, Pointer(Sift)]
+
+
+def pack_step(offset: Int64, cut: Int64, mask: Int64, left: Int64) -> Int64:
+    """In one word, since loads set the pace of stepping. The right child's label is the next."""
+    return offset << 32 | left << 16 | mask << 8 | cut
+
+
+class Encoding(NamedTuple):
+    """A ladder gives two columns, each row's rung with NaN at the bottom and at the top. After
+    them, a lookup gives one column, with a bit for each of eight subsets."""
+
+    ladder_features: Int32s
+    n_rungs: Int32s
+    ladders: Values  # (n_ladders, LADDER_SIZE), infinite where unused
+    n_ladders: Int64
+    lookup_features: Int32s
+    lookups: UInt8s  # (n_lookups, BYTE_VALUES)
+    n_lookups: Int64
 
 
 class Plan(NamedTuple):
     """One tree's."""
 
-    first_test: Int64
-    last_test: Int64
-    #: 0 if it is sifted.
+    first_sift: Int64
+    n_sifts: Int64
+    first_label: Int64
+    n_labels: Int64
     n_steps: Int64
-    #: Its values have shape (n_outputs, n_nodes).
+    #: Its values have shape (n_outputs, n_labels).
     first_value: Int64
-    n_nodes: Int64
     first_output: Int64
     n_outputs: Int64
 
 
 class Program(NamedTuple):
-    #: A tile has a column for each feature and side that missing values take: feature << 1 | left.
-    sources: Int32s
-    n_columns: Int32
-    #: By *test*: each split of a sifted tree, and each node of a stepped one.
-    thresholds: Values
-    offsets: Int32s  # of the test's column in a tile
-    sides: UInt16s  # (n_tests, 2): in sifting, first leaves; in stepping, children
-    subsets: Int64s  # an offset into `extras`, or -1
-    extras: Int64s
+    encoding: Encoding
+    sifts: Sifts
+    steps: Int64s  # by label
     plans: Annotated[Any, Pointer(Plan)]
     values: Float64s
     n_trees: Int32
@@ -62,133 +97,172 @@ class Program(NamedTuple):
 
 
 class Rows(NamedTuple):
-    values: Values  # (n, n_features)
+    values: Values
+    row_stride: Int64
+    column_stride: Int64
     sums: Float64s  # (n, n_outputs), added to
     n: Int64
-    n_features: Int64
     per_task: Int64
     #: Room, by task.
-    tiles: Values
+    tiles: UInt8s
     tile_sums: Float64s
 
 
-@vectorized(TILE)
-def _sift_number(at: UInt16s, column: Values, threshold: Value, sides: UInt16s) -> None:
-    left = sides[0]
-    right = sides[1]
+@vectorized(GROUP)
+def _count_below(x: Value, group: Values) -> Int64:
+    """NaN is above them all."""
+    count = int32(0)
+    for i in range(GROUP):
+        count = int32(count + int32(not x <= group[i]))
+    return count
+
+
+@vectorized(1)
+def _climb(
+    ladder: Values, n_rungs: Int32, values: Values, stride: Int64, n: Int64, rungs: UInt16s
+) -> None:
+    groups = team.tail(ladder, GROUP)
+    if n_rungs < GROUP:
+        for row in range(n):
+            rungs[row] = uint16(_count_below(values[row * stride], groups))
+    else:
+        for row in range(n):
+            rungs[row] = uint16(GROUP * _count_below(values[row * stride], ladder))
+        for row in range(n):
+            group = team.tail(groups, rungs[row])
+            rungs[row] = uint16(rungs[row] + _count_below(values[row * stride], group))
+
+
+@vectorized(_QUARTER)
+def _place_missing(rungs: UInt16s, n_rungs: Int32, columns: UInt8s) -> None:
     for row in range(TILE):
-        at[row] = at[row] if (at[row] != left) | (column[row] <= threshold) else right
+        is_missing = rungs[row] > uint16(n_rungs)
+        columns[row] = uint8(0) if is_missing else uint8(rungs[row])
+        columns[TILE + row] = uint8(BYTE_VALUES - 1) if is_missing else uint8(rungs[row])
 
 
-@vectorized(TILE)
-def _sift_subset(at: UInt16s, column: Values, subset: Int64s, sides: UInt16s) -> None:
-    left = sides[0]
-    right = sides[1]
-    first = subset[0]
-    second = subset[1]
-    third = subset[2]
-    fourth = subset[3]
-    for row in range(TILE):
-        bit = subset_bit(column[row])
-        word = (first if bit < 64 else second) if bit < 128 else (third if bit < 192 else fourth)
-        at[row] = at[row] if (at[row] != left) | ((word >> (bit & 63)) & 1 == 1) else right
+@vectorized(1)
+def _encode(encoding: Encoding, rows: Rows, first: Int64, n: Int64, tile: UInt8s) -> None:
+    found = team.scratch(uint16, TILE)
+    own = team.tail(rows.values, first * rows.row_stride)
+    for row in range(n, int64(TILE)):
+        found[row] = 0
+    for index in range(encoding.n_ladders):
+        values = team.tail(own, encoding.ladder_features[index] * rows.column_stride)
+        ladder = team.tail(encoding.ladders, index * LADDER_SIZE)
+        _climb(ladder, encoding.n_rungs[index], values, rows.row_stride, n, found)
+        _place_missing(found, encoding.n_rungs[index], team.tail(tile, 2 * index * TILE))
+    if HAS_SUBSETS:
+        for index in range(encoding.n_lookups):
+            feature = encoding.lookup_features[index]
+            if index == 0 or feature != encoding.lookup_features[index - 1]:
+                values = team.tail(own, feature * rows.column_stride)
+                for row in range(n):
+                    found[row] = uint16(subset_bit(values[row * rows.row_stride]))
+            lookup = team.tail(encoding.lookups, index * BYTE_VALUES)
+            column = team.tail(tile, (2 * encoding.n_ladders + index) * TILE)
+            for row in range(0, int64(TILE), 2):
+                column[row] = lookup[found[row]]
+                column[row + 1] = lookup[found[row + 1]]
 
 
-@vectorized(TILE)
-def _fill(at: UInt16s, node: Int32) -> None:
-    for row in range(TILE):
-        at[row] = uint16(node)
+def _goes_right(byte: UInt8, cut: UInt8, mask: UInt8) -> Bool:
+    if HAS_SUBSETS:
+        return uint8(byte & mask) > cut
+    return byte > cut
 
 
-@vectorized(TILE)
-def _copy(source: UInt16s, target: UInt16s) -> None:
-    for row in range(TILE):
-        target[row] = source[row]
+@vectorized(_QUARTER)
+def _sift_quarter(labels: UInt8s, column: UInt8s, sift: Sift) -> None:
+    for row in range(_QUARTER):
+        # In this order only the second comparison waits for the split before.
+        offer = sift.right if _goes_right(column[row], sift.cut, sift.mask) else sift.left
+        labels[row] = uint8(team.select(labels[row] == sift.left, offer, labels[row]))
 
 
-def _sift(program: Program, plan: Plan, tile: Values, leaves: UInt16s) -> None:
-    at = team.scratch(uint16, TILE)  # apart from `leaves`, so that it stays in registers
-    _fill(at, program.sides[2 * plan.first_test] if plan.n_nodes > 1 else uint16(0))
-    for test in range(plan.first_test, plan.last_test):
-        column = team.tail(tile, program.offsets[test])
-        sides = team.tail(program.sides, 2 * test)
-        if HAS_SUBSETS:
-            if program.subsets[test] >= 0:
-                _sift_subset(at, column, team.tail(program.extras, program.subsets[test]), sides)
-                continue
-        _sift_number(at, column, program.thresholds[test], sides)
-    _copy(at, leaves)
+@vectorized(_QUARTER)
+def _cleared(labels: UInt8s) -> UInt8s:
+    for row in range(_QUARTER):
+        labels[row] = 0
+    return labels
 
 
-def _step_row(
-    thresholds: Values, offsets: Int32s, sides: UInt16s, values: Values, at: Int64
-) -> Int64:
-    return sides[2 * at + 1 - int64(values[offsets[at]] <= thresholds[at])]
+@vectorized(_QUARTER)
+def _widen(labels: UInt8s, wide: UInt16s) -> None:
+    for row in range(_QUARTER):
+        wide[row] = labels[row]
+
+
+def _sift(sifts: Sifts, n_sifts: Int64, tile: UInt8s, labels: UInt16s) -> None:
+    """Each quarter's labels stay in a register, and no quarter waits for another."""
+    first = _cleared(team.scratch(uint8, _QUARTER))
+    second = _cleared(team.scratch(uint8, _QUARTER))
+    third = _cleared(team.scratch(uint8, _QUARTER))
+    fourth = _cleared(team.scratch(uint8, _QUARTER))
+    for index in range(n_sifts):
+        sift = sifts[index]
+        column = team.tail(tile, sift.offset)
+        _sift_quarter(first, column, sift)
+        _sift_quarter(second, team.tail(column, _QUARTER), sift)
+        _sift_quarter(third, team.tail(column, 2 * _QUARTER), sift)
+        _sift_quarter(fourth, team.tail(column, 3 * _QUARTER), sift)
+    _widen(first, labels)
+    _widen(second, team.tail(labels, _QUARTER))
+    _widen(third, team.tail(labels, 2 * _QUARTER))
+    _widen(fourth, team.tail(labels, 3 * _QUARTER))
+
+
+def _step_row(steps: Int64s, tile: UInt8s, labels: UInt16s, row: Int64) -> None:
+    step = steps[labels[row]]
+    goes_right = _goes_right(tile[(step >> 32) + row], uint8(step), uint8(step >> 8))
+    labels[row] = uint16((step >> 16) + int64(goes_right))
 
 
 # Left to itself, LLVM would use vector gathers, which are several times slower.
 @vectorized(1)
-def _step(program: Program, plan: Plan, tile: Values, at: UInt16s) -> None:
-    thresholds = team.tail(program.thresholds, plan.first_test)
-    offsets = team.tail(program.offsets, plan.first_test)
-    sides = team.tail(program.sides, 2 * plan.first_test)
-    _fill(at, 0)
-    for _ in range(plan.n_steps):
-        for row in range(0, TILE, 2):
-            values = team.tail(tile, row)
-            first = _step_row(thresholds, offsets, sides, values, at[row])
-            second = _step_row(thresholds, offsets, sides, team.tail(values, 1), at[row + 1])
-            at[row] = uint16(first)
-            at[row + 1] = uint16(second)
+def _step(steps: Int64s, tile: UInt8s, n: Int64, labels: UInt16s) -> None:
+    for row in range(0, n, 4):
+        _step_row(steps, tile, labels, row)
+        _step_row(steps, tile, labels, row + 1)
+        _step_row(steps, tile, labels, row + 2)
+        _step_row(steps, tile, labels, row + 3)
 
 
-def _add_values(values: Float64s, leaves: UInt16s, sums: Float64s) -> None:
-    for row in range(0, TILE, 4):
-        sums[row] += values[leaves[row]]
-        sums[row + 1] += values[leaves[row + 1]]
-        sums[row + 2] += values[leaves[row + 2]]
-        sums[row + 3] += values[leaves[row + 3]]
+@vectorized(1)
+def _add_values(values: Float64s, labels: UInt16s, n: Int64, sums: Float64s) -> None:
+    for row in range(0, n, 4):
+        sums[row] += values[labels[row]]
+        sums[row + 1] += values[labels[row + 1]]
+        sums[row + 2] += values[labels[row + 2]]
+        sums[row + 3] += values[labels[row + 3]]
 
 
-def _load_tile(program: Program, rows: Rows, first: Int64, n: Int64, tile: Values) -> None:
-    for column in range(int64(program.n_columns)):
-        source = program.sources[column]
-        values = team.tail(rows.values, first * rows.n_features + (source >> 1))
-        own = team.tail(tile, column * TILE)
-        for row in range(n):
-            own[row] = values[row * rows.n_features]
-        if source & 1 == 1:
-            lowest = VALUE(-team.from_bits(INFINITY_BITS))
-            for row in range(n):
-                own[row] = own[row] if own[row] == own[row] else lowest
-
-
-def _add_trees(program: Program, tile: Values, sums: Float64s) -> None:
-    leaves = team.scratch(uint16, TILE)
+def _add_trees(program: Program, tile: UInt8s, n: Int64, sums: Float64s) -> None:
+    labels = team.scratch(uint16, TILE)
     for tree in range(program.n_trees):
         plan = program.plans[tree]
-        if plan.n_steps == 0:
-            _sift(program, plan, tile, leaves)
-        else:
-            _step(program, plan, tile, leaves)
+        _sift(team.tail(program.sifts, plan.first_sift), plan.n_sifts, tile, labels)
+        for _ in range(plan.n_steps):
+            _step(team.tail(program.steps, plan.first_label), tile, n, labels)
         for output in range(plan.n_outputs):
-            values = team.tail(program.values, plan.first_value + output * plan.n_nodes)
-            _add_values(values, leaves, team.tail(sums, (plan.first_output + output) * TILE))
+            values = team.tail(program.values, plan.first_value + output * plan.n_labels)
+            _add_values(values, labels, n, team.tail(sums, (plan.first_output + output) * TILE))
 
 
 def predict_tiles(task: Int32, program: Program, rows: Rows) -> None:
     if team.lane() == 0:
-        tile = team.tail(rows.tiles, int64(task) * program.n_columns * TILE)
+        n_columns = 2 * program.encoding.n_ladders + program.encoding.n_lookups
+        tile = team.tail(rows.tiles, task * n_columns * TILE)
         sums = team.tail(rows.tile_sums, task * program.n_outputs * TILE)
         last = min((task + 1) * rows.per_task, rows.n)
         for first in range(task * rows.per_task, last, TILE):
             n = min(last - first, int64(TILE))
             own = team.tail(rows.sums, first * program.n_outputs)
-            _load_tile(program, rows, first, n, tile)
+            _encode(program.encoding, rows, first, n, tile)
             for output in range(program.n_outputs):
                 for row in range(n):
                     sums[output * TILE + row] = own[row * program.n_outputs + output]
-            _add_trees(program, tile, sums)
+            _add_trees(program, tile, n, sums)
             for output in range(program.n_outputs):
                 for row in range(n):
                     own[row * program.n_outputs + output] = sums[output * TILE + row]

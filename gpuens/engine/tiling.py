@@ -6,20 +6,43 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..backend import Device
-from .tiled import PREDICT_TILES, TILE, Program, Rows
-from .trees import MISSING_LEFT, Trees, distance_of, feature_of, in_extras, is_leaf, run_starts
+from ..backend.dialect import record_dtype
+from .tiled import (
+    BYTE_VALUES,
+    GROUP,
+    LADDER_SIZE,
+    PREDICT_TILES,
+    TILE,
+    Encoding,
+    Program,
+    Rows,
+    Sift,
+    pack_step,
+)
+from .trees import (
+    MISSING_LEFT,
+    Trees,
+    distance_of,
+    enumerate_runs,
+    feature_of,
+    in_extras,
+    run_starts,
+    subset_members,
+)
 
-#: Rough nanoseconds per row: to sift a split of float32, to step, to walk a step, to add an output.
-_SIFT, _STEP, _WALK, _OUTPUT = 0.045, 0.6, 1.8, 0.5
-_SUBSET_FACTOR = 4
+#: Rough nanoseconds per row: to sift a split, to step, to walk a step, to add an output, and to
+#: fill a column.
+_SIFT, _STEP, _WALK, _OUTPUT, _COLUMN = 0.008, 0.4, 1.8, 0.3, 0.5
 #: Beyond this, stepping waits for memory, and the walk overlaps its misses better.
-_MAX_TREE_NODES = 1 << 12
+_MAX_TREE_NODES = 1 << 14
 _MAX_VALUES = 1 << 25
 _MIN_ROWS = 24
 _TASKS_PER_THREAD = 4
-_MIN_TASK_WALKS = 50_000
+_MIN_TASK_WALKS = 400_000
+_FULL = BYTE_VALUES - 1
 
 _programs: WeakKeyDictionary[Trees, dict[Any, Program | None]] = WeakKeyDictionary()
+_n_walks: WeakKeyDictionary[Trees, int] = WeakKeyDictionary()
 
 
 def _rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
@@ -29,15 +52,74 @@ def _rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
         return np.where(rounded > thresholds, np.nextafter(rounded, dtype(-np.inf)), rounded)
 
 
-def _choose_steps(trees: Trees, tree: np.ndarray, dtype: Any) -> tuple[np.ndarray, float]:
-    """Each tree's number of steps, or 0 for sifting; and the cost of them all."""
-    depths = np.zeros(len(trees), np.int64)
-    for depth, level in enumerate(trees.levels()):
-        depths[tree[level]] = depth
-    n_subsets = np.bincount(tree, (trees.links >= 0) & in_extras(trees.links))
-    n_sifts = (trees.n_leaves() - 1 + _SUBSET_FACTOR * n_subsets) * np.dtype(dtype).itemsize / 4
-    stepping = np.where(n_subsets > 0, np.inf, _STEP * depths)
-    return depths * (stepping < _SIFT * n_sifts), np.minimum(stepping, _SIFT * n_sifts).sum()
+def _deal_out(features: np.ndarray, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+    """Each feature's distinct keys go, in order, into groups of at most `size`.
+
+    Return each key's group and place in it, and each group's feature.
+    """
+    _, ranks = np.unique(keys, return_inverse=True)
+    distinct, which = np.unique(features * len(keys) + ranks, return_inverse=True)
+    owners = distinct // max(len(keys), 1)
+    places = enumerate_runs(np.unique_counts(owners).counts)[1] % size
+    return (np.cumsum(places == 0) - 1)[which], places[which], owners[places == 0].astype(np.int32)
+
+
+def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
+    """Also each node's column, cut and mask, of which a leaf's send no row right."""
+    links, words = trees.links, trees.nodes[:, 0]
+    columns, cuts, masks = tests = np.repeat([[0], [_FULL], [_FULL]], len(links), axis=1)
+
+    numeric = np.flatnonzero((links >= 0) & ~in_extras(links))
+    thresholds = _rounded_down(words[numeric].view(np.float64), dtype)
+    ladder, rung, ladder_features = _deal_out(feature_of(links[numeric]), thresholds, _FULL)
+    ladders = np.full((len(ladder_features), LADDER_SIZE), np.inf, dtype)
+    ladders[ladder, GROUP + rung] = thresholds
+    ladders[:, :GROUP] = ladders[:, 2 * GROUP - 1 : -GROUP : GROUP]
+    n_rungs = np.zeros(len(ladders), np.int32)
+    np.maximum.at(n_rungs, ladder, (rung + 1).astype(np.int32))
+    columns[numeric], cuts[numeric] = 2 * ladder + 1 - (links[numeric] & MISSING_LEFT), rung
+
+    listed = np.flatnonzero((links >= 0) & in_extras(links))
+    goes_right = ~subset_members(trees, listed)
+    keys = np.packbits(goes_right, axis=1).view(f"V{BYTE_VALUES // 8}")[:, 0]
+    lookup, bit, lookup_features = _deal_out(feature_of(links[listed]), keys, 8)
+    bits = np.zeros((len(lookup_features), 8, BYTE_VALUES), bool)
+    bits[lookup, bit] = goes_right
+    columns[listed], cuts[listed], masks[listed] = 2 * len(ladders) + lookup, 0, 1 << bit
+    lookups = np.packbits(bits, axis=1, bitorder="little")
+    encoding = ladder_features, n_rungs, ladders, len(ladders), lookup_features, lookups, len(bits)
+    return Encoding(*encoding), tests
+
+
+def _choose_depths(trees: Trees, tree: np.ndarray, depths: np.ndarray) -> tuple[Any, Any, float]:
+    """How many levels of each tree are sifted and how many stepped, and the cost of it all."""
+    n_levels, splits = int(depths.max()) + 1, trees.links >= 0
+    places = tree[splits] * n_levels + depths[splits] + 1
+    by_level = np.bincount(places, minlength=len(trees) * n_levels).reshape(-1, n_levels)
+    n_steps = np.maximum(np.count_nonzero(by_level, axis=1)[:, None] - np.arange(n_levels), 0)
+    n_sifts = by_level.cumsum(axis=1)
+    costs = np.where(n_sifts > _FULL, np.inf, _SIFT * n_sifts + _STEP * n_steps)
+    best = costs.argmin(axis=1)
+    return best, n_steps[np.arange(len(best)), best], costs.min(axis=1).sum()
+
+
+def _label_nodes(
+    trees: Trees, tree: np.ndarray, levels: list[np.ndarray], sifted: np.ndarray
+) -> np.ndarray:
+    """Sifting gives out the first labels. Each stepped split's children get the next two."""
+    stepped = (trees.links >= 0) & ~sifted
+    sifts_before, steps_before = run_starts(sifted), run_starts(stepped)
+    first, last = trees.starts[tree], trees.starts[tree + 1]
+    lefts = (
+        sifts_before[last] - sifts_before[first] + 1 + 2 * (steps_before[:-1] - steps_before[first])
+    )
+    rights = np.where(sifted, sifts_before[1:] - sifts_before[first], lefts + 1)
+    labels = np.zeros(len(tree), np.int64)
+    for level in levels:
+        splits = level[trees.links[level] >= 0]
+        labels[splits + 1] = np.where(sifted[splits], labels[splits], lefts[splits])
+        labels[splits + distance_of(trees.links[splits])] = rights[splits]
+    return labels
 
 
 def _write(trees: Trees, dtype: Any) -> Program | None:
@@ -46,62 +128,75 @@ def _write(trees: Trees, dtype: Any) -> Program | None:
     if n_nodes.max() > _MAX_TREE_NODES:
         return None
     tree, entries = np.arange(len(trees)).repeat(n_nodes), trees.leaf_values()
-    n_steps, cost = _choose_steps(trees, tree, dtype)
+    levels, depths = list(trees.levels()), trees.depths()
+    n_sifted_levels, n_steps, cost = _choose_depths(trees, tree, depths)
     bounds = entries.indptr[trees.starts[:-1]]
     lowest = np.minimum.reduceat(entries.indices, bounds).astype(np.int64)
     widths = np.maximum.reduceat(entries.indices, bounds) - lowest + 1
-    value_starts, n_leaves = run_starts(widths * n_nodes), trees.n_leaves()
+    n_leaves = trees.n_leaves()
     walk_cost = np.sum(_WALK * (np.log2(n_leaves) + 1) + _OUTPUT * entries.nnz / n_leaves.sum())
-    if cost + _OUTPUT * widths.sum() > walk_cost or value_starts[-1] > _MAX_VALUES:
+    saving = walk_cost - cost - _OUTPUT * widths.sum()
+    if saving < 0 or np.sum(widths * n_nodes) > _MAX_VALUES:
+        return None
+    encoding, tests = _encode_splits(trees, dtype)
+    if saving < _COLUMN * (2 * encoding.n_ladders + encoding.n_lookups):
         return None
 
-    node = np.arange(len(tree))
-    own_number = node - trees.starts[tree]
-    values, at = np.zeros(value_starts[-1]), node.repeat(np.diff(entries.indptr))
+    splits = trees.links >= 0
+    sifted = splits & (depths < n_sifted_levels[tree])
+    labels = _label_nodes(trees, tree, levels, sifted)
+    n_sifts = np.bincount(tree[sifted], minlength=len(trees))
+    n_labels = n_nodes - n_sifts
+    label_starts, value_starts = run_starts(n_labels), run_starts(widths * n_labels)
+    steps, below = np.empty(label_starts[-1], np.int64), np.flatnonzero(~sifted)
+    tests[0] *= TILE
+    onwards = pack_step(*tests[:, below], labels[below + splits[below]])
+    steps[label_starts[tree[below]] + labels[below]] = onwards
+    rights = labels[np.flatnonzero(sifted) + distance_of(trees.links[sifted])]
+    sifts = np.rec.fromarrays([*tests[:, sifted], labels[sifted], rights], record_dtype(Sift))
+    values, at = np.zeros(value_starts[-1]), np.arange(len(tree)).repeat(np.diff(entries.indptr))
     rows = entries.indices - lowest[tree[at]]
-    values[value_starts[tree[at]] + rows * n_nodes[tree[at]] + own_number[at]] = entries.data
-
-    leaves: Any = is_leaf(trees.links)
-    tests = np.flatnonzero(~leaves | (n_steps[tree] > 0))
-    words, links = trees.nodes[tests].T
-    children = np.column_stack([tests + 1, tests + distance_of(links)])
-    children = np.where(leaves[tests, None], tests[:, None], children)
-    first_leaves = np.flatnonzero(leaves)[run_starts(leaves)[children]]
-    sides = own_number[np.where(n_steps[tree[tests], None] > 0, children, first_leaves)]
-    sources, columns = np.unique(feature_of(links) << 1 | links & MISSING_LEFT, return_inverse=True)
-    test_starts = run_starts(np.bincount(tree[tests], minlength=len(trees)))
-    plans = test_starts[:-1], test_starts[1:], n_steps, value_starts[:-1], n_nodes, lowest, widths
+    values[value_starts[tree[at]] + rows * n_labels[tree[at]] + labels[at]] = entries.data
+    plans = run_starts(n_sifts)[:-1], n_sifts, label_starts[:-1], n_labels, n_steps
     return Program(
-        sources=sources.astype(np.int32),
-        n_columns=len(sources),
-        thresholds=_rounded_down(words.view(np.float64), dtype),
-        offsets=(columns * TILE).astype(np.int32),
-        sides=sides.astype(np.uint16),
-        subsets=np.where(in_extras(links), words, -1),
-        extras=trees.extras,
-        plans=np.column_stack(plans),
+        encoding=encoding,
+        sifts=np.asarray(sifts).view(np.int64),
+        steps=steps,
+        plans=np.column_stack([*plans, value_starts[:-1], lowest, widths]),
         values=values,
         n_trees=len(trees),
         n_outputs=trees.n_outputs,
     )
 
 
-def add_by_tiles(device: Device, trees: Trees, values: Any, sums: Any) -> bool:
-    """Add the trees to `sums` if this way is the faster, and say whether it was."""
-    n_rows, dtype = len(values), values.dtype.type
+def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Program | None:
+    """None if the walk is the faster way for this many rows of floats."""
     if not device.solo or n_rows < _MIN_ROWS:
-        return False
+        return None
     written = _programs.setdefault(trees, {})
     if dtype not in written:
-        if n_rows * len(trees) < 8 * len(trees.nodes) + 50_000:  # writing it would take longer
-            return False
+        # It is written once the walks so far have taken about as long as writing it will.
+        _n_walks[trees] = _n_walks.get(trees, 0) + n_rows * len(trees)
+        if _n_walks[trees] < 12 * len(trees.nodes) + 50_000:
+            return None
         written[dtype] = _write(trees, dtype)
-    if (program := written[dtype]) is None:
-        return False
-    n_tasks = min(_TASKS_PER_THREAD * device.n_workers, n_rows * len(trees) // _MIN_TASK_WALKS + 1)
-    per_task = -(-n_rows // (n_tasks * TILE)) * TILE
-    tiles = device.aligned_zeros((n_tasks, program.n_columns, TILE), dtype)
-    tile_sums = np.zeros((n_tasks, trees.n_outputs, TILE))
-    rows = Rows(values, sums, n_rows, values.shape[1], per_task, tiles, tile_sums)
-    device.launch(PREDICT_TILES, n_tasks, program, rows, value=dtype, has_subsets=trees.has_subsets)
-    return True
+    return written[dtype]
+
+
+def add_by_tiles(device: Device, program: Program, X: np.ndarray, sums: np.ndarray) -> None:
+    """X holds floats, by row or by column."""
+    n_rows, n_features = X.shape
+    n_tasks = n_rows * (program.n_trees + program.encoding.n_ladders) // _MIN_TASK_WALKS + 1
+    if n_tasks > 1:
+        n_tasks = min(_TASKS_PER_THREAD * device.n_workers, n_tasks)
+    per_task = -(-n_rows // n_tasks)
+    per_task += -per_task % TILE if per_task > TILE else 0
+    n_columns = 2 * program.encoding.n_ladders + program.encoding.n_lookups
+    tiles = device.aligned_zeros((n_tasks, n_columns + 1, TILE), np.uint8)
+    tile_sums = np.zeros((n_tasks, program.n_outputs, TILE))
+    layout = (X, n_features, 1) if X.flags.c_contiguous else (X.T, 1, n_rows)
+    rows = Rows(*layout, sums, n_rows, per_task, tiles, tile_sums)
+    has_subsets = program.encoding.n_lookups > 0
+    device.launch(
+        PREDICT_TILES, n_tasks, program, rows, value=X.dtype.type, has_subsets=has_subsets
+    )

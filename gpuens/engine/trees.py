@@ -120,6 +120,12 @@ class Trees:
             splits = level[self.links[level] >= 0]
             level = np.concatenate([splits + 1, splits + distance_of(self.links[splits])])
 
+    def depths(self) -> np.ndarray:
+        depths = np.empty(len(self.nodes), np.int64)
+        for depth, level in enumerate(self.levels()):
+            depths[level] = depth
+        return depths
+
     def tree(self, index: int) -> "Trees":
         return self.part(index, index + 1)
 
@@ -177,6 +183,12 @@ class Trees:
             if gains.any():
                 total += np.bincount(feature_of(links), gains / gains.sum(), self.n_features)
         return total / total.sum() if total.any() else total
+
+
+def subset_members(trees: Trees, splits: Any) -> np.ndarray:
+    """The bits of these subset splits; shape (n_splits, 256)."""
+    words = trees.extras[trees.nodes[splits, :1] + np.arange(SUBSET_WORDS)].astype("<i8")
+    return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool)
 
 
 def run_starts(sizes: Any) -> np.ndarray:

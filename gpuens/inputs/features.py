@@ -1,5 +1,6 @@
 """Reads X: the one path from arrays, frames and sparse matrices to a table of numbers."""
 
+import copy
 import datetime as dt
 from typing import Any
 
@@ -58,13 +59,19 @@ def read_training_features(
 def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     """X as the fitted estimator knows it: a real array, or a CSR or CSC matrix."""
     table = _as_table(X, keep_text=bool(estimator._codes))
-    is_bare = table is X and not hasattr(estimator, "feature_names_in_")
-    if check_names and not (is_bare and table.shape[1] == estimator.n_features_in_):
+    if check_names and not _is_plainly_alike(estimator, table):
         named = X if _is_frame(table) else table
         validate_data(estimator, named, reset=False, skip_check_array=True)
     elif table.shape[1] != estimator.n_features_in_:
         raise ValueError(f"X has {table.shape[1]} features, not {estimator.n_features_in_}.")
     return _shared_numbers(X, table, estimator._codes)
+
+
+def _is_plainly_alike(estimator: Any, table: Any) -> bool:
+    """Spares a single row the general check, which costs more than predicting it."""
+    if hasattr(estimator, "feature_names_in_"):
+        return _is_frame(table) and table.columns == estimator.feature_names_in_.tolist()
+    return not _is_frame(table) and table.shape[1] == estimator.n_features_in_
 
 
 def copy_description(source: Any, target: Any) -> None:
@@ -87,9 +94,15 @@ def _holds_text(frame: Any, index: int, dtype: Any) -> bool:
     return dtype in _TEXT_DTYPES
 
 
+def _is_ready(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _KEPT_DTYPES
+
+
 def _as_table(X: Any, keep_text: bool) -> Any:
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KEPT_DTYPES:
-        return X  # spares single-row predictions the general check, which costs more than they do
+    if _is_ready(X):
+        return X
+    if sparse.issparse(X):
+        return _checked(X, _KEPT_DTYPES)
     if isinstance(X, np.ma.MaskedArray):
         dtype = float_type(X.dtype) if X.dtype.kind in "biuf" else object
         X = np.ma.filled(X.astype(dtype), np.nan)
@@ -109,11 +122,14 @@ def _as_table(X: Any, keep_text: bool) -> Any:
 
 
 def _checked(X: Any, dtype: Any) -> Any:
+    if _is_ready(X):
+        return X
     X = check_array(
         X, accept_sparse=["csr", "csc"], dtype=dtype, ensure_all_finite=False, input_name="X"
     )
     if sparse.issparse(X):
-        X.copy().check_format()  # SciPy itself would read out of bounds; the check may modify
+        # SciPy itself would read out of bounds. The check may rebind the arrays.
+        copy.copy(X).check_format()
     return X
 
 
@@ -192,9 +208,7 @@ def _by_column(table: Any, codes: dict[int, Codes], plain: list[int]) -> np.ndar
 
 
 def _plain_numbers(frame: Any) -> np.ndarray:
-    numbers = (
-        np.asarray(frame.to_native()) if frame.implementation.is_pandas() else frame.to_numpy()
-    )
+    numbers = (frame.to_native() if frame.implementation.is_pandas() else frame).to_numpy()
     # Nullable columns come as objects.
     return _checked(frame.to_native() if numbers.dtype == object else numbers, _KEPT_DTYPES)
 
@@ -213,14 +227,19 @@ def _coded_on_gpu(device: Device, table: Any, codes: dict[int, Codes]) -> Any:
     return coded
 
 
+def _hold_numbers(frame: Any) -> list[bool]:
+    if frame.implementation.is_pandas():  # whose schema is slow to translate
+        return [each.kind in "fiu" for each in frame.to_native().dtypes.to_numpy()]
+    return [each.is_float() or each.is_integer() for each in frame.schema.dtypes()]
+
+
 def _to_numbers(table: Any, codes: dict[int, Codes]) -> Any:
     if is_on_gpu(table):
         return get_device(X=table).run(_coded_on_gpu, table, codes) if codes else table
     plain = []
     if _is_frame(table):
-        dtypes = enumerate(table.schema.dtypes())
         plain = [
-            i for i, each in dtypes if i not in codes and (each.is_float() or each.is_integer())
+            i for i, is_plain in enumerate(_hold_numbers(table)) if is_plain and i not in codes
         ]
         if len(plain) == table.shape[1]:
             return _plain_numbers(table)
