@@ -92,6 +92,26 @@ def running_sum(value: Any) -> tuple[Any, Any]:
     _outside_kernel()
 
 
+def accumulate(values: Any, n: int, start: int, sums: Any) -> Any:
+    """Only under `SOLO`: `start` plus the running sums of `n` integers, a multiple of 8.
+
+    Return the last. `sums` may be `values`, or memory of another type.
+    """
+    _outside_kernel()
+
+
+def deal_out(items: Any, flags: Any, front: Any, back: Any) -> int:
+    """Only under `SOLO`: of 16 int32 items, write those with a flag byte from `front` on, and the
+    others downwards from just before `back`. It spoils up to 16 places at each. Count the first.
+    """
+    _outside_kernel()
+
+
+def float32_bits(value: float) -> int:
+    """Only under `SOLO`: a float32's bits as an int32."""
+    _outside_kernel()
+
+
 def select(flag: bool, if_true: int, if_false: int) -> int:
     """A conditional on int64 that stays free of branches, for flags that defy prediction."""
     _outside_kernel()

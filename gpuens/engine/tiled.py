@@ -146,7 +146,7 @@ def _encode(encoding: Encoding, rows: Rows, first: Int64, n: Int64, tile: UInt8s
     found = team.scratch(uint16, TILE)
     own = team.tail(rows.values, first * rows.row_stride)
     for row in range(n, int64(TILE)):
-        found[row] = 0
+        found[row] = uint16(0)
     for index in range(encoding.n_ladders):
         values = team.tail(own, encoding.ladder_features[index] * rows.column_stride)
         ladder = team.tail(encoding.ladders, index * LADDER_SIZE)
@@ -183,7 +183,7 @@ def _sift_quarter(labels: UInt8s, column: UInt8s, sift: Sift) -> None:
 @vectorized(_QUARTER)
 def _cleared(labels: UInt8s) -> UInt8s:
     for row in range(_QUARTER):
-        labels[row] = 0
+        labels[row] = uint8(0)
     return labels
 
 

@@ -77,8 +77,32 @@ def check_target_range(y: np.ndarray, weights: np.ndarray | None, counts: bool) 
         raise ValueError("Sum of y is not strictly positive, as Poisson regression needs.")
 
 
+def _few_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """For small whole numbers or few texts, without a sort, which can outlast a fit on a GPU."""
+    if y.dtype.kind == "O" and isinstance(y[0], str):
+        present = set(y)
+        if len(present) > len(y) // 2 or not all(isinstance(each, str) for each in present):
+            return None
+        numbers = {label: number for number, label in enumerate(sorted(present))}
+        return np.array(list(numbers), object), np.fromiter(map(numbers.get, y), np.intp, len(y))
+    if y.dtype.kind not in "biuf":
+        return None
+    lowest, highest = y.min().item(), y.max().item()
+    if not -(2**31) < lowest <= highest < min(lowest + len(y) // 2, 2**31):
+        return None
+    whole = y.astype(np.intp)
+    if y.dtype.kind == "f" and (whole != y).any():
+        return None
+    whole -= int(lowest)
+    is_present = np.bincount(whole) > 0
+    classes = (np.flatnonzero(is_present) + int(lowest)).astype(y.dtype)
+    return classes, whole if is_present.all() else (np.cumsum(is_present) - 1)[whole]
+
+
 def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Each target's sorted classes, and y as indices into them."""
+    if y.shape[1] == 1 and (found := _few_classes(y[:, 0])):
+        return [found[0]], found[1][:, None]
     check_classification_targets(y)
     classes, labels = zip(*(np.unique(each, return_inverse=True) for each in y.T), strict=True)
     return list(classes), np.column_stack(labels)

@@ -25,6 +25,7 @@ _CHOICES = {
     "formula": FORMULAS,
     "metric": list(range(5)),
     "value": [np.float32, np.float64],
+    "sums_too": [False],
     "has_subsets": [False, True],
 }
 

@@ -18,9 +18,8 @@ from ...backend.dialect import (
     float64,
     int32,
     int64,
-    vectorized,
 )
-from ..arithmetic import clip, magnitude
+from ..arithmetic import clip
 from ..bins import N_BINS
 from ..growth.criterion import side_score, term
 from ..growth.cuts import NO_CUT
@@ -29,9 +28,6 @@ from .records import LOW_HALF, PACKED, Rules
 
 #: A gain below this share of the node's score is rounding error.
 _NOISE = float64(1e-13)
-_SLACK = float64(1e-6)
-#: In place of a mass: no cut comes near the rival.
-_BEATEN = -1
 
 
 class Search(NamedTuple):
@@ -47,8 +43,6 @@ class Search(NamedTuple):
     direction: Int32
     #: 0 in the root, which knows its own.
     root_weight: Int64
-    #: The gain of the best split so far, which spares most features their exact scores.
-    rival: Float64
 
 
 class Places(NamedTuple):
@@ -110,17 +104,9 @@ def _score(search: Search, residual: Int64, mass: Int64, value: Float64) -> Floa
 def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
     before = start
     first = int32(0)
-    if SOLO:  # four at a time, as the loop costs more than its adds
-        first = n & -4
-        for quad in range(0, int64(first), 4):
-            before += cells[quad]
-            sums[quad] = before
-            before += cells[quad + 1]
-            sums[quad + 1] = before
-            before += cells[quad + 2]
-            sums[quad + 2] = before
-            before += cells[quad + 3]
-            sums[quad + 3] = before
+    if SOLO:
+        first = n & -8
+        before = team.accumulate(cells, first, start, sums)
     for chunk in range(first, n, team.size()):
         place = chunk + team.lane()
         own = cells[place] if team.covers(place, n) else int64(0)
@@ -148,23 +134,9 @@ def _merit(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
     return (team.to_bits(gain) | 0xFFFF) - place if is_valid else int64(NO_CUT)
 
 
-@vectorized(16)
-def _may_reach(
-    search: Search, places: Places, tally: Tally, totals: Totals, score: Float64
-) -> Bool:
-    """Whether some cut would score this much with no bounds on its values. It needs no division."""
-    needed = score - magnitude(score) * _SLACK - search.rival * _SLACK
-    whole = float64(totals.mass) + 2 * search.penalty
-    reaches = False
-    for place in range(team.lane(), places.n, team.size()):
-        left = float64(left_of(tally, place).residual)
-        right = float64(totals.residual) - left
-        left_mass = float64(left_of(tally, place).mass) + search.penalty
-        right_mass = whole - left_mass
-        reaches |= (
-            left * left * right_mass + right * right * left_mass > needed * left_mass * right_mass
-        )
-    return team.max(int32(reaches)) > 0
+def own_score(search: Search, totals: Totals) -> Float64:
+    value = value_of(search, totals.residual, totals.mass)
+    return _score(search, totals.residual, totals.mass, value)
 
 
 def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
@@ -173,11 +145,7 @@ def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
         totals = Totals(first >> 32, first & LOW_HALF)
     else:
         totals = Totals(first, _accumulate(search, 1, places, tally.masses))
-    own = _score(
-        search, totals.residual, totals.mass, value_of(search, totals.residual, totals.mass)
-    )
-    if search.rival > 0 and not _may_reach(search, places, tally, totals, own + search.rival):
-        return Totals(0, _BEATEN)
+    own = own_score(search, totals)
     for place in range(team.lane(), places.n, team.size()):
         left = left_of(tally, place)
         right = Totals(totals.residual - left.residual, totals.mass - left.mass)
@@ -246,8 +214,6 @@ def best_cut(search: Search, places: Places, tally: Tally) -> Found:
         totals = _score_classes(search, places, tally)
     else:
         totals = _score_residuals(search, places, tally)
-    if totals.mass == _BEATEN:
-        return Found(NO_CUT, totals, 0)
     weight = totals.mass
     if search.rules.has_sizes:
         weight = _forbid_small_leaves(search, places, tally, totals.mass)

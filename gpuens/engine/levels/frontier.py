@@ -120,8 +120,9 @@ def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> No
     is_searched = bud.depth + 1 < job.rules.max_depth and n_splits + 1 != job.rules.max_leaves
     n_kept = job.layout.n_kept
     inherits = tree.work.slots[node] < n_kept
-    small_slot = n_splits if n_splits < n_kept else n_kept + index
-    large_slot = tree.work.slots[node] if inherits else n_kept + job.layout.width + index
+    passing = n_kept + index % job.layout.n_live
+    small_slot = n_splits if n_splits < n_kept else passing
+    large_slot = tree.work.slots[node] if inherits else passing + job.layout.n_live
     tree.work.pairs[index] = Pair(node, child, 2, is_searched, inherits, small_slot, large_slot)
 
 

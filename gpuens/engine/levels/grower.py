@@ -130,18 +130,18 @@ class LevelGrower:
     def _work(self, n_rows: int) -> Work:
         xp, records, layout = self.device.xp, self.device.empty_records, self.layout
         n_trees, n_nodes = layout.wave_size, layout.wave_size * layout.max_nodes
-        n_children, zeros = 2 * n_trees * layout.width, self.device.aligned_zeros
+        n_live, zeros = 2 * n_trees * layout.n_live, self.device.aligned_zeros
         return Work(
             progress=records(Progress, n_trees),
             pairs=records(Pair, n_trees * layout.width),
             buds=records(Bud, n_nodes),
             slots=xp.empty(n_nodes, np.int32),
             worth=xp.empty(n_nodes, np.float64),
-            candidates=records(Split, n_children * layout.n_search_groups),
+            candidates=records(Split, 2 * n_trees * layout.width * layout.n_search_groups),
             items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),
             spans=xp.empty(2 * n_nodes * layout.n_blocks, np.int64),
-            histograms=zeros((n_trees * layout.n_kept + n_children, layout.n_cells), np.int64),
-            partials=zeros((n_children * layout.n_copies, layout.n_cells), np.int64),
+            histograms=zeros((n_trees * layout.n_kept + n_live, layout.n_cells), np.int64),
+            partials=zeros((n_live * layout.n_copies, layout.n_cells), np.int64),
         )
 
     def _store(self, n_trees: int) -> Store:
@@ -164,10 +164,12 @@ class LevelGrower:
         """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
         layout, rules = self.layout, self.job.rules
         n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
-        examine = [
-            self.prepare(BUILD_HISTOGRAMS, n_trees * layout.n_bands * layout.n_groups),
-            self.prepare(SEARCH_CHILDREN, n_trees * layout.n_search_groups * layout.n_pair_teams),
-        ]
+        n_searches = n_trees * layout.n_search_groups * layout.n_pair_teams
+        is_fused = layout.n_live < layout.width
+        examine = [self.prepare(SEARCH_CHILDREN, n_searches, sums_too=is_fused)]
+        if not is_fused:
+            n_sums = n_trees * layout.n_bands * layout.n_groups
+            examine.insert(0, self.prepare(BUILD_HISTOGRAMS, n_sums))
         split = [
             self.prepare(frontier.CHOOSE_SPLITS, n_trees),
             self.prepare(rows.PARTITION_ROWS, n_blocks),

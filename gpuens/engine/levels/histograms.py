@@ -14,7 +14,7 @@ from .records import (
     Tree,
     child_in_turn,
     current_tree,
-    draw_of,
+    is_drawn_by,
     items_at,
     needs_histograms,
     span_of,
@@ -115,7 +115,7 @@ def _add_drawn(job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n:
     """When nodes draw few features, summing just those beats subtraction."""
     last = min(pass_.first_feature + pass_.n_features, job.table.n_features)
     for feature in range(pass_.first_feature, last):
-        if draw_of(job, tree.work.buds[node], feature) < job.rules.n_drawn:
+        if is_drawn_by(job, tree.work.buds[node], feature):
             column = team.tail(job.table.by_column, int64(feature) * job.table.n_rows)
             first = int64(feature - pass_.first_feature) * STRIDE
             for i in range(team.lane(), n, team.size()):
@@ -144,7 +144,8 @@ def n_passes() -> Int32:
 
 
 def partial_of(job: Job, tree: Tree, index: Int32, turn: Int32, copy: Int32) -> Int64s:
-    number = (int64(turn) * job.layout.width + index) * job.layout.n_copies + copy
+    n_live = job.layout.n_live
+    number = (int64(turn) * n_live + index % n_live) * job.layout.n_copies + copy
     return team.tail(tree.work.partials, number * job.layout.n_cells)
 
 
@@ -163,19 +164,22 @@ def _add_node(job: Job, tree: Tree, node: Int32, pass_: Pass, band: Int32) -> No
             _add_through_scratch(job, pass_, items, span.n)
 
 
+def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> None:
+    pair = tree.work.pairs[index]
+    for turn in range(int32(1) if pair.inherits else pair.n_children):
+        cells = partial_of(job, tree, index, turn, band % job.layout.n_copies)
+        for number in range(n_passes() + int32(job.rules.has_sizes)):
+            pass_ = _pass_for(job, tree, number, cells, group)
+            _add_node(job, tree, child_in_turn(tree, pair, turn), pass_, band)
+
+
 def build_histograms(task: Int32, job: Job) -> None:
     layout = job.layout
-    group = task % layout.n_groups
     band = task // layout.n_groups % layout.n_bands
     tree = current_tree(job, task // layout.n_groups // layout.n_bands)
     for index in range(tree.work.progress[0].n_pairs):
-        pair = tree.work.pairs[index]
-        if needs_histograms(job, tree, pair):
-            for turn in range(int32(1) if pair.inherits else pair.n_children):
-                cells = partial_of(job, tree, index, turn, band % layout.n_copies)
-                for number in range(n_passes() + int32(job.rules.has_sizes)):
-                    pass_ = _pass_for(job, tree, number, cells, group)
-                    _add_node(job, tree, child_in_turn(tree, pair, turn), pass_, band)
+        if needs_histograms(job, tree, tree.work.pairs[index]):
+            sum_pair(job, tree, index, band, task % layout.n_groups)
 
 
 BUILD_HISTOGRAMS = Kernel(build_histograms, lanes=512)

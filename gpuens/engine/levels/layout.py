@@ -52,13 +52,15 @@ def plan_layout(
 
     n_histograms = max(budget // (8 * n_cells), 1)
     widest = 1 if rules.max_leaves else min(max(n_leaves // 2, 1), _MAX_WIDTH)
-    width = max(min(widest, n_histograms // (3 + 2 * n_copies)), 1)
+    is_fused = device.solo and n_bands == 1
+    width = widest if is_fused else max(min(widest, n_histograms // (3 + 2 * n_copies)), 1)
+    n_live = 1 if is_fused else width
     n_kept = n_leaves if rules.max_leaves or depth > 11 else max(1 << depth >> 2, 1)
     n_kept = max(min(n_kept, n_leaves, n_histograms // 4), 1)
     if rules.n_drawn <= _FEW_DRAWN * table.n_features:
         n_kept = 0
 
-    tree_bytes = 8 * n_cells * (n_kept + 2 * width * (1 + n_copies)) + 8 * n_rows
+    tree_bytes = 8 * n_cells * (n_kept + 2 * n_live * (1 + n_copies)) + 8 * n_rows
     tree_bytes += max_nodes * (record_dtype(Bud).itemsize + 12 + 16 * n_blocks)
     wave_size = max(min(n_outputs, budget // tree_bytes), 1)
     if device.solo:
@@ -76,12 +78,16 @@ def plan_layout(
     else:
         group_size = QUAD * max(SCRATCH_FEATURES // QUAD // (n_planes if n_sums > 1 else 1), 1)
         n_search_groups = table.n_features
+    search_size = ceil_divide(table.n_features, min(n_search_groups, _MAX_SEARCH_GROUPS))
+    if n_live < width:
+        search_size = group_size
     return Layout(
         n_outputs=n_outputs,
         wave_size=wave_size,
         n_waves=n_waves,
         max_nodes=max_nodes,
         width=width,
+        n_live=n_live,
         n_kept=n_kept,
         n_planes=n_planes,
         n_cells=n_cells,
@@ -92,7 +98,8 @@ def plan_layout(
         n_groups=ceil_divide(table.row_bytes, group_size),
         group_size=group_size,
         n_copies=n_copies,
-        n_search_groups=min(n_search_groups, table.n_features, _MAX_SEARCH_GROUPS),
+        n_search_groups=ceil_divide(table.n_features, search_size),
+        search_size=search_size,
         n_pair_teams=1 if device.solo else min(width, 64),
         n_sums=n_sums,
     )

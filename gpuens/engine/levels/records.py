@@ -103,6 +103,9 @@ class Layout(NamedTuple):
     max_nodes: Int64
     #: The most nodes of a tree that one step splits.
     width: Int32
+    #: Pairs whose histograms are in the making at once: `width`, or 1 if each is searched as soon
+    #: as it is summed.
+    n_live: Int32
     #: Slots whose histograms stay, so that a child's can be had by subtraction.
     n_kept: Int32
     #: Planes without that of sizes, and cells in all planes.
@@ -118,6 +121,7 @@ class Layout(NamedTuple):
     #: Partial histograms per node: one per band on a CPU, which has no cheap atomics.
     n_copies: Int32
     n_search_groups: Int32
+    search_size: Int32
     n_pair_teams: Int32
     #: Per leaf: its classes' weights, or its weight, or nothing.
     n_sums: Int32
@@ -186,8 +190,8 @@ class Work(NamedTuple):
     candidates: Annotated[Any, Pointer(Split)]  # (width, 2, n_search_groups)
     items: Int32s  # (2, n_rows): nodes at even depths use one half, at odd depths the other
     spans: Int64s  # (n_blocks, 2, max_nodes): first item << 32 | number of items
-    histograms: Int64s  # (n_kept + 2 width, n_cells)
-    partials: Int64s  # (2, width, n_copies, n_cells), zero between steps
+    histograms: Int64s  # (n_kept + 2 n_live, n_cells)
+    partials: Int64s  # (2, n_live, n_copies, n_cells), zero between steps
 
 
 class Store(NamedTuple):
@@ -232,6 +236,7 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
     index = int64(round_) * layout.n_outputs + output
     own = place * layout.max_nodes
     pairs = int64(place) * layout.width
+    live = 2 * int64(place) * layout.n_live
     work = Work(
         team.tail(job.work.progress, place),
         team.tail(job.work.pairs, pairs),
@@ -241,8 +246,8 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
         team.tail(job.work.candidates, 2 * pairs * layout.n_search_groups),
         team.tail(job.work.items, 2 * int64(place) * job.table.n_rows),
         team.tail(job.work.spans, 2 * own * layout.n_blocks),
-        team.tail(job.work.histograms, (int64(place) * layout.n_kept + 2 * pairs) * layout.n_cells),
-        team.tail(job.work.partials, 2 * pairs * layout.n_copies * layout.n_cells),
+        team.tail(job.work.histograms, (int64(place) * layout.n_kept + live) * layout.n_cells),
+        team.tail(job.work.partials, live * layout.n_copies * layout.n_cells),
     )
     first = index * layout.max_nodes
     store = Store(
@@ -312,3 +317,8 @@ def draw_of(job: Job, bud: Bud, feature: Int32) -> Int32:
         return n_features
     draw += integer_below(bud.path, job.rules.n_choices)
     return draw if draw < job.rules.n_choices else draw - job.rules.n_choices
+
+
+def is_drawn_by(job: Job, bud: Bud, feature: Int32) -> Bool:
+    draws_all = job.rules.n_drawn == job.table.n_features
+    return draws_all or draw_of(job, bud, feature) < job.rules.n_drawn

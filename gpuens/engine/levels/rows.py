@@ -16,10 +16,10 @@ from ...backend.dialect import (
     int32,
     int64,
     uint8,
+    vectorized,
 )
 from ..bins import N_BINS
 from ..growth.records import BY_CLASS
-from .histograms import AHEAD
 from .records import (
     IN_BAG,
     Job,
@@ -32,6 +32,7 @@ from .records import (
 )
 
 _SUMS_AT_ONCE = 256
+_VECTOR, _FLAGS = 16, 512
 
 
 class Scores(NamedTuple):
@@ -95,13 +96,44 @@ def _list_directions(job: Job, split: Split, goes_left: UInt8s) -> None:
             goes_left[code] = uint8(split.missing_left if code == 0 else code <= split.cut)
 
 
+@vectorized(1)
+def _deal_by_vector(
+    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s
+) -> Int64:
+    """A CPU's twin of `_deal`, for the first `_n_by_vector(n)` rows."""
+    flags = team.scratch(uint8, _FLAGS)
+    n_left = int64(0)
+    last = _n_by_vector(n)
+    for start in range(0, last, _FLAGS):
+        own = team.tail(items, start)
+        n_own = min(last - start, int64(_FLAGS))
+        for i in range(0, n_own, 4):
+            flags[i] = goes_left[column[own[i]]]
+            flags[i + 1] = goes_left[column[own[i + 1]]]
+            flags[i + 2] = goes_left[column[own[i + 2]]]
+            flags[i + 3] = goes_left[column[own[i + 3]]]
+        for i in range(0, n_own, _VECTOR):
+            back = team.tail(dealt, n - (start + i - n_left))
+            n_left += team.deal_out(
+                team.tail(own, i), team.tail(flags, i), team.tail(dealt, n_left), back
+            )
+    return n_left
+
+
+def _n_by_vector(n: Int64) -> Int64:
+    """What the two sides spoil must not reach the other's rows."""
+    return max(n - _VECTOR, int64(0)) & -_VECTOR
+
+
 def _deal(items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s) -> Int32:
     n_left = int64(0)
-    for start in range(0, n, team.size()):
+    first = int64(0)
+    if SOLO:
+        first = _n_by_vector(n)
+        n_left = _deal_by_vector(items, n, column, goes_left, dealt)
+    for start in range(first, n, team.size()):
         i = start + team.lane()
         row = items[i] if team.covers(i, n) else int32(0)
-        if SOLO:
-            team.prefetch(column, items[i + AHEAD])
         is_left = team.covers(i, n) and goes_left[column[row]] != 0
         earlier, n_more = team.running_count(is_left)
         if team.covers(i, n):

@@ -2,17 +2,29 @@
 features."""
 
 from ...backend import Kernel, team
-from ...backend.dialect import Int32, Int32s, Int64, Int64s, float64, int32, int64
+from ...backend.dialect import (
+    SOLO,
+    Int32,
+    Int32s,
+    Int64,
+    Int64s,
+    float64,
+    int32,
+    int64,
+    option,
+    vectorized,
+)
 from ..arithmetic import to_order
 from ..bins import N_BINS
-from ..growth.cuts import cut_of, gain_of
+from ..growth.cuts import cut_of, gain_of, gain_rank
 from ..growth.keys import count_up_to
 from ..growth.partition import subset_word
 from ..growth.records import BY_CLASS
 from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
 from .frontier import beats, no_split
-from .histograms import partial_of
+from .histograms import partial_of, sum_pair
 from .records import (
+    PACKED,
     STRIDE,
     UNSEARCHED,
     Job,
@@ -23,19 +35,32 @@ from .records import (
     child_in_turn,
     current_tree,
     draw_of,
+    is_drawn_by,
     may_split,
     needs_histograms,
 )
+from .screening import UNBOUNDED, merit_ceiling
+
+#: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
+SUMS_TOO: bool = option("sums_too")
 
 #: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.
 _PRIOR_ROWS = 10
 _HALF_WORDS = N_BINS // 32
+#: Features whose ceilings are compared, so that the likeliest is scored first.
+_AT_ONCE = 64
 
 
 def _histogram_of(job: Job, tree: Tree, slot: Int32) -> Int64s:
     return team.tail(tree.work.histograms, slot * job.layout.n_cells)
 
 
+def _fetch(cells: Int64s, n: Int32) -> None:
+    for line in range(0, n, 8):
+        team.prefetch(cells, line)
+
+
+@vectorized(8)
 def _complete(job: Job, tree: Tree, index: Int32, turn: Int32, first: Int64, n: Int32) -> None:
     """Cells `first` to `first + n` of one child: by subtraction, or from the partial sums."""
     pair = tree.work.pairs[index]
@@ -45,6 +70,9 @@ def _complete(job: Job, tree: Tree, index: Int32, turn: Int32, first: Int64, n: 
         for cell in range(team.lane(), n, team.size()):
             large[cell] -= small[cell]
     else:
+        if SOLO:
+            if pair.inherits:
+                _fetch(large, n)
         own = team.tail(_histogram_of(job, tree, _slot_in_turn(pair, turn)), first)
         for copy in range(job.layout.n_copies):
             partial = team.tail(partial_of(job, tree, index, turn, copy), first)
@@ -162,18 +190,11 @@ def _describe(
     return split
 
 
-def _consider(
-    job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32, draw: Int32, rival: Split
-) -> Split:
-    """The better of `rival` and this feature's best split."""
-    tally = Tally(
-        team.scratch(int64, N_BINS), team.scratch(int64, N_BINS), team.scratch(int64, N_BINS)
-    )
-    bins = team.scratch(int32, N_BINS)
+def _search_of(job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32) -> Search:
     bud = tree.work.buds[node]
     scale = job.inputs.scales[tree.output]
-    search = Search(
-        cells,
+    return Search(
+        team.tail(cells, int64(feature) * STRIDE),
         int64(job.table.row_bytes) * STRIDE,
         job.layout.n_planes,
         job.rules,
@@ -182,8 +203,19 @@ def _consider(
         scale.penalty,
         job.rules.directions[feature],
         tree.store.splits[0].weight,
-        gain_of(rival.merit) if rival.merit > 0 else float64(0),
     )
+
+
+def _consider(
+    job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32, draw: Int32, rival: Split
+) -> Split:
+    """The better of `rival` and this feature's best split."""
+    tally = Tally(
+        team.scratch(int64, N_BINS), team.scratch(int64, N_BINS), team.scratch(int64, N_BINS)
+    )
+    bins = team.scratch(int32, N_BINS)
+    search = _search_of(job, tree, node, cells, feature)
+    scale = job.inputs.scales[tree.output]
     is_categorical = job.table.categorical[feature] != 0
     n_places = job.table.n_bins[feature] - 1
     n_arrangements = 1 + int32(totals_at(search, 0, 0).mass > 0 and not is_categorical)
@@ -198,25 +230,57 @@ def _consider(
     return best
 
 
+def _ceiling(job: Job, bounds: Search, feature: Int32) -> Int64:
+    if SOLO:
+        if PACKED:
+            if job.table.categorical[feature] == 0:
+                cells = team.tail(bounds.cells, int64(feature) * STRIDE)
+                return merit_ceiling(bounds, cells, job.table.n_bins[feature])
+    return UNBOUNDED
+
+
 def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
+    ceilings = team.scratch(int64, _AT_ONCE)
     layout = job.layout
     pair = tree.work.pairs[index]
     node = child_in_turn(tree, pair, turn)
-    histogram = _histogram_of(job, tree, _slot_in_turn(pair, turn))
+    bud = tree.work.buds[node]
+    cells = _histogram_of(job, tree, _slot_in_turn(pair, turn))
+    bounds = _search_of(job, tree, node, cells, 0)
+    is_searched = node == 0 or may_split(job, tree, node)
     best = no_split(UNSEARCHED, 0)
-    first = int32(int64(group) * job.table.n_features // layout.n_search_groups)
-    last = int32(int64(group + 1) * job.table.n_features // layout.n_search_groups)
-    for feature in range(first, last):
-        draw = draw_of(job, tree.work.buds[node], feature)
-        is_drawn = draw < job.rules.n_drawn
-        if is_drawn or layout.n_kept > 0:
-            for plane in range(layout.n_planes + int32(job.rules.has_sizes)):
-                first_cell = (int64(plane) * job.table.row_bytes + feature) * STRIDE
-                _complete(job, tree, index, turn, first_cell, job.table.n_bins[feature])
-            team.sync()
-        if is_drawn and (node == 0 or may_split(job, tree, node)):
-            cells = team.tail(histogram, int64(feature) * STRIDE)
-            best = _consider(job, tree, node, cells, feature, draw, best)
+    start = int32(int64(group) * layout.search_size)
+    stop = min(start + layout.search_size, job.table.n_features)
+    for first in range(start, stop, _AT_ONCE):
+        n = min(stop - first, int32(_AT_ONCE))
+        likeliest = int32(0)
+        highest = int64(UNSEARCHED)
+        for i in range(n):
+            feature = first + i
+            is_drawn = is_drawn_by(job, bud, feature)
+            if is_drawn or layout.n_kept > 0:
+                for plane in range(layout.n_planes + int32(job.rules.has_sizes)):
+                    first_cell = (int64(plane) * job.table.row_bytes + feature) * STRIDE
+                    _complete(
+                        job, tree, index, turn, first_cell, (job.table.n_bins[feature] + 7) & -8
+                    )
+            ceiling = int64(UNSEARCHED)
+            if is_drawn and is_searched:
+                ceiling = _ceiling(job, bounds, feature)
+            if ceiling > highest and ceiling != UNBOUNDED:
+                likeliest = i
+                highest = ceiling
+            if team.lane() == 0:
+                ceilings[i] = ceiling
+        team.sync()
+        for turn_of_feature in range(n):
+            i = likeliest + turn_of_feature
+            i = i if i < n else i - n
+            if ceilings[i] != UNSEARCHED and gain_rank(ceilings[i]) >= gain_rank(best.merit):
+                draw = draw_of(job, bud, first + i)
+                if beats(ceilings[i], draw, best):
+                    best = _consider(job, tree, node, cells, first + i, draw, best)
+        team.sync()
     return best
 
 
@@ -228,6 +292,9 @@ def search_children(task: Int32, job: Job) -> None:
     for index in range(task % layout.n_pair_teams, n_pairs, layout.n_pair_teams):
         pair = tree.work.pairs[index]
         if needs_histograms(job, tree, pair):
+            if SOLO:
+                if SUMS_TOO:
+                    sum_pair(job, tree, index, 0, group)
             for turn in range(pair.n_children):
                 best = _search_child(job, tree, index, turn, group)
                 if team.lane() == 0:
