@@ -120,7 +120,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--gigabytes", type=float, default=32, help="of working memory")
     parser.add_argument("--only", default="", help="a pattern for the names of workloads")
     options = parser.parse_args(arguments)
-    data, small = datasets.classes(options.rows), datasets.classes(min(options.rows, 3000))
+    data, small = datasets.classes(options.rows), datasets.classes(min(options.rows, 30_000))
     batch_bytes, teams = int(options.gigabytes * 2**30), defaultdict(list)
 
     def workloads() -> Iterator[list[Any]]:

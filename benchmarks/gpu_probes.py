@@ -30,6 +30,7 @@ _SWEEP = {
     "subtree_rows": (_FOREST, (1 / 4, 1, 4, 16)),
     "teams_per_node": (_FOREST, (1 / 4, 1 / 2)),
     "block_rows": (_BOOSTER, (1 / 4, 1 / 2, 1, 4)),
+    "histogram_teams": (_BOOSTER, (1 / 4, 1 / 2, 2)),
     "rows_per_task": (_BOOSTER, (1 / 4, 4)),
     "predicted_rows_per_task": (_BOOSTER, (2, 8)),
 }

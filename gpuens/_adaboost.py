@@ -67,7 +67,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         y = read_single_target(self, y, numeric=not is_classifier(self))
         check_row_count(len(y))
         weights = read_weights(sample_weight, y)
-        rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        rows = np.arange(len(y), dtype=np.int32) if weights is None else np.flatnonzero(weights)
         task = self._read_task(y, weights, rows)
         self.estimator_ = self._learner()
         tree = as_our_tree(self.estimator_)

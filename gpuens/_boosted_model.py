@@ -151,14 +151,13 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             return
         n_outputs, n_rows = self.n_trees_per_iteration_, len(samples[0].rows)
         device = get_device(self.device, self.n_jobs, n_rows * len(seeds) * n_outputs, samples[0].X)
-        scores = np.empty((n_outputs, sum(len(each.rows) for each in samples)))
-        for sample, start, own in zip(
-            samples, starts, np.split(scores, [n_rows], axis=1), strict=False
-        ):
+        own_starts = []
+        for sample, start in zip(samples, starts, strict=True):
             if resumes:
                 X = sample.X.tocsr() if sparse.issparse(sample.X) else sample.X
                 start = device.run(prediction.predict_sums, self._trees, X, start)
-            own.T[:] = start[sample.rows] if np.ndim(start) == 2 else start
+            own = start[sample.rows] if np.ndim(start) == 2 else np.full((1, n_outputs), start)
+            own_starts.append(own.T)
         weights, weight_scale = _relative_weights(samples)
         categorical = categorical_columns(self)
         task = GradientTask(
@@ -169,7 +168,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             categorical=categorical,
             y=samples[0].y if len(samples) == 1 else np.concatenate([each.y for each in samples]),
             weights=weights,
-            scores=scores,
+            starts=own_starts,
             weight_scale=weight_scale,
             objective=objective,
             limits=growth_limits(self, n_rows, categorical),

@@ -61,8 +61,8 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             raise ValueError(f"{type(self.estimator).__name__} doesn't support sample_weight.")
         (self.classes_,), labels = encode_labels(y[:, None])
         self.n_classes_ = len(self.classes_)
-        live = None if weights is None else weights[rows]
-        return AdaptiveTask(labels[rows, 0], 0, live, self.n_classes_, None, self.learning_rate)
+        labels, live = (labels, None) if weights is None else (labels[rows], weights[rows])
+        return AdaptiveTask(labels[:, 0], 0, live, self.n_classes_, None, self.learning_rate)
 
     def _fit_learner(self, member: Any, X: Any, y: np.ndarray, offered: np.ndarray) -> np.ndarray:
         member.fit(X, y, sample_weight=offered / offered.sum())

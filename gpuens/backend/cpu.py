@@ -40,6 +40,7 @@ class Cpu(Device):
         teams_per_node=8,
         rows_per_task=8192,
         block_rows=262144,
+        histogram_teams=1,
         predicted_rows_per_task=4096,
         batch_bytes=8 << 20,
     )

@@ -20,7 +20,8 @@ class Cuda(Device):
         subtree_rows=2048,
         teams_per_node=8,
         rows_per_task=4096,
-        block_rows=8192,
+        block_rows=4096,
+        histogram_teams=528,
         predicted_rows_per_task=128,
         batch_bytes=32 << 30,
     )

@@ -25,6 +25,8 @@ class Tuning:
     rows_per_task: int
     #: Rows that stay together, with one task, through a round of boosting.
     block_rows: int
+    #: The teams that a GPU shares a level's histograms among.
+    histogram_teams: int
     #: The most rows per task in prediction.
     predicted_rows_per_task: int
     #: Bytes of working memory that one worker aims for.

@@ -214,8 +214,12 @@ def encode(
         value = block.values.dtype.type
         edges = Edges(values[part], n_bins[part], flags[part], max_bins)
         if first_row == 0:
-            ordered = block._replace(values=xp.sort(block.values, axis=1))
-            worker.launch(_find_edges, block.n_columns, ordered, edges, value=value)
+            n_sorted = max(worker.batch_bytes() // (2 * block.values[0].nbytes), 1)  # at once
+            for first in range(0, block.n_columns, n_sorted):
+                ordered = block._replace(values=xp.sort(block.values[first:][:n_sorted], axis=1))
+                own = Edges(*(each[first:] for each in edges[:3]), max_bins)
+                worker.launch(_find_edges, len(ordered.values), ordered, own, value=value)
+                del ordered
         output = Output(by_column[part].reshape(-1)[first_row:], n_rows)
         n_tasks = block.n_columns * n_parts(block)
         worker.launch(_assign_bins, n_tasks, block, edges, output, value=value)

@@ -91,7 +91,7 @@ def map_columns(
 ) -> list[Any]:
     """`function(worker, block, columns)` for all of `X[rows]`, a real array or CSC matrix."""
     n_features = X.shape[1]
-    rows = device.to_device(rows.astype(np.int32))
+    rows = device.to_device(rows.astype(np.int32, copy=False))
     whole = _source(device, X, rows) if is_readable(X) else None
 
     # A block is held twice, and a GPU's sort wants several times as much again.

@@ -161,8 +161,8 @@ def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
             encoded.ranks[offset + start + i] = uint16(rank)
 
 
-_count_distinct = Kernel(count_distinct, lanes=512)
-_tabulate_values = Kernel(tabulate_values, lanes=512)
+_count_distinct = Kernel(count_distinct, lanes=1024)
+_tabulate_values = Kernel(tabulate_values, lanes=1024)
 _assign_ranks = Kernel(assign_ranks, lanes=256)
 
 

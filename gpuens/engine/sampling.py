@@ -105,8 +105,8 @@ def draw_distinct(task: Int32, urn: Urn, draws: Draws) -> None:
         counts[row] = int32(shift == 64 or _ticket(urn, key, row) >> shift <= prefix)
 
 
-_draw_bootstraps = Kernel(draw_bootstraps, lanes=512)
-_draw_distinct = Kernel(draw_distinct, lanes=512)
+_draw_bootstraps = Kernel(draw_bootstraps, lanes=1024)
+_draw_distinct = Kernel(draw_distinct, lanes=1024)
 
 
 @dataclass(frozen=True)

@@ -59,11 +59,11 @@ class AdaptiveRounds:
     def __init__(self, device: Device, task: AdaptiveTask, seeds: np.ndarray) -> None:
         self.device, self.task, self.keys = device, task, tree_keys(seeds, ROUNDS)
         xp, n_rows = device.xp, len(task.y)
-        self.n_chunks, self.reach = n_chunks(n_rows), float(np.abs(task.y).max())
+        self.n_chunks, self.reach = n_chunks(n_rows), float(max(task.y.max(), -task.y.min()))
         self.weights = Weights(
             logs=xp.zeros(n_rows, np.float64),
             integers=xp.empty(n_rows, np.int64),
-            y=device.to_device(task.y.astype(np.float64)),
+            y=device.to_device(task.y).astype(np.float64, copy=False),
             predicted=xp.zeros(n_rows, np.float64),
             n_rows=n_rows,
             loss=_LOSSES[task.loss],
@@ -139,7 +139,7 @@ class AdaptiveRounds:
             len(self.keys),
             roles=device.xp.zeros(n_rows, np.uint8),
             has_passengers=not task.n_classes,
-            labels=device.to_device(task.y.astype(np.int32)) if task.n_classes else None,
+            labels=self.weights.y.astype(np.int32) if task.n_classes else None,
             sizes=device.xp.ones(n_rows, np.int64),
         )
         inputs = grower.job.inputs

@@ -30,10 +30,11 @@ class GradientTask:
     #: Pairs of X and the rows to take from it: those to fit, then any for validation.
     parts: list[tuple[Any, np.ndarray]]
     categorical: np.ndarray
-    #: These three follow the rows of `parts`. Weights are positive and at most 1.
+    #: These two follow the rows of `parts`. Weights are positive and at most 1.
     y: np.ndarray
     weights: np.ndarray | None
-    scores: np.ndarray  # (n_outputs, n_rows); the rounds may add to it
+    #: Each part's first scores; shape (n_outputs, 1 or its n_rows).
+    starts: list[np.ndarray]
     #: What a weight of 1 is worth to the user.
     weight_scale: float
     objective: Objective
@@ -42,6 +43,10 @@ class GradientTask:
     learning_rate: float
     subsample: float
     l2: float
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.starts[0])
 
     @property
     def n_fitted(self) -> int:
@@ -89,7 +94,7 @@ class GradientRounds:
         self.round = [
             *aim,
             *reaim,
-            prepare(gradients.QUANTISE_GRADIENTS, len(task.scores) * n_tasks, fit),
+            prepare(gradients.QUANTISE_GRADIENTS, task.n_outputs * n_tasks, fit),
             *self.grower.round(Scores(fit.scores, self.rate), revalue),
             *derive,
             record,
@@ -101,7 +106,7 @@ class GradientRounds:
 
     def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
         task, to_device = self.task, self.device.to_device
-        roles = np.full(table.n_rows, VALIDATION, np.uint8)
+        roles = self.device.xp.full(table.n_rows, VALIDATION, np.uint8)
         roles[: task.n_fitted] = IN_BAG
         sizes, self.weight_unit = None, task.weight_scale
         if task.weights is not None:
@@ -110,25 +115,30 @@ class GradientRounds:
         elif task.limits.min_rows_leaf > 1 or task.limits.min_weight_fraction_leaf > 0:
             sizes = self.device.xp.full(table.n_rows, 1 << 32 | 1, np.int64)
         statistics = Statistics(
-            n_outputs=len(task.scores),
+            n_outputs=task.n_outputs,
             packed=task.n_fitted <= _MAX_PACKED_ROWS,
             weighs_apart=True,
             weighted=task.weights is not None,
             max_value=task.objective.max_step,
         )
-        inputs = {"roles": to_device(roles), "labels": None, "sizes": sizes}
+        inputs = {"roles": roles, "labels": None, "sizes": sizes}
         inputs["has_passengers"] = task.subsample < 1 or len(task.parts) > 1
         return LevelGrower(self.device, table, task.limits, statistics, n_rounds, **inputs)
 
     def _fit(self) -> Fit:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
-        n_columns = DERIVATIVES + 2 * len(task.scores)
+        n_columns = DERIVATIVES + 2 * task.n_outputs
         total = task.n_fitted if task.weights is None else task.weights[: task.n_fitted].sum()
+        scores = xp.empty((task.n_outputs, len(task.y)), np.float64)
+        for rows, start in zip(
+            (slice(task.n_fitted), slice(task.n_fitted, None)), task.starts, strict=False
+        ):
+            scores[:, rows] = to_device(start)
         return Fit(
             y=to_device(task.y),
             weights=None if task.weights is None else to_device(task.weights),
             weighted=task.weights is not None,
-            scores=to_device(task.scores),
+            scores=scores,
             parameter=xp.full(1, task.objective.parameter, np.float64),
             n_fitted=task.n_fitted,
             n_roles=N_ROLES if task.subsample < 1 else len(task.parts),
@@ -185,7 +195,7 @@ class GradientRounds:
                 self.grower.collect(n_rounds),
                 self.edges,
                 self.task.categorical,
-                len(self.task.scores),
+                self.task.n_outputs,
                 rate=self.rate,
                 weight_unit=self.weight_unit,
             )

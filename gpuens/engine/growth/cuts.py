@@ -143,6 +143,9 @@ def _sum_left(
         for i in range(first + team.lane(), last, team.size()):
             team.add(sums, (int64(keys[i]) - candidates.origin) >> candidates.shift, amounts[i])
         team.sync()
+        if SOLO:
+            team.accumulate(sums, candidates.width, 0, sums)
+            return
         before = AMOUNT(0)
         for start in range(0, candidates.width, team.size()):
             c = start + team.lane()

@@ -98,8 +98,8 @@ def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: 
         crop.nodes[at] = Node(team.to_bits(threshold), node.link)
 
 
-_count_nodes = Kernel(count_nodes, lanes=512)
-_collect_nodes = Kernel(collect_nodes, lanes=512)
+_count_nodes = Kernel(count_nodes, lanes=1024)
+_collect_nodes = Kernel(collect_nodes, lanes=1024)
 
 
 def harvest(

@@ -157,7 +157,7 @@ def split_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
         level.children[2 * task + 1] = children.right
 
 
-PLANT_TREES = Kernel(plant_trees, lanes=512)
+PLANT_TREES = Kernel(plant_trees, lanes=1024)
 GROW_SUBTREES = Kernel(grow_subtrees)
 MEASURE_NODES = Kernel(measure_nodes, lanes=256)
 SEARCH_NODES = Kernel(search_nodes, lanes=256)

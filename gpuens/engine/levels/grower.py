@@ -164,6 +164,7 @@ class LevelGrower:
         """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
         layout, rules = self.layout, self.job.rules
         n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
+        n_shares = n_blocks * layout.n_node_teams
         n_searches = n_trees * layout.n_search_groups * layout.n_pair_teams
         is_fused = layout.n_live < layout.width
         examine = [self.prepare(SEARCH_CHILDREN, n_searches, sums_too=is_fused)]
@@ -172,7 +173,7 @@ class LevelGrower:
             examine.insert(0, self.prepare(BUILD_HISTOGRAMS, n_sums))
         split = [
             self.prepare(frontier.CHOOSE_SPLITS, n_trees),
-            self.prepare(rows.PARTITION_ROWS, n_blocks),
+            self.prepare(rows.PARTITION_ROWS, n_shares),
         ]
         n_steps = layout.max_nodes // 2
         is_bounded = rules.max_leaves and n_steps <= _MAX_FIXED_STEPS
@@ -189,8 +190,8 @@ class LevelGrower:
             wave.append(lambda: self._until_finished(examine + split))
         wave.append(self.prepare(frontier.CLOSE_TREES, n_trees))
         if layout.n_sums:
-            wave.append(self.prepare(rows.SUM_LEAVES, n_blocks))
-        wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_blocks, scores)]
+            wave.append(self.prepare(rows.SUM_LEAVES, n_shares))
+        wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_shares, scores)]
         return wave * layout.n_waves
 
     def _until_finished(self, step: list[Launch]) -> None:

@@ -11,6 +11,7 @@ from .records import (
     PACKED,
     STRIDE,
     Job,
+    Pair,
     Tree,
     child_in_turn,
     current_tree,
@@ -25,6 +26,7 @@ SCRATCH_FEATURES = 16
 #: A CPU fetches the rows this far ahead. The items are padded by as many.
 AHEAD = 32
 
+_LANES = 512
 _SCRATCH_CELLS = SCRATCH_FEATURES * STRIDE
 #: With fewer rows, emptying the scratch would take more global atomics than it saves.
 _SCRATCH_FROM_ROWS = 512
@@ -39,6 +41,11 @@ class Pass(NamedTuple):
     class_step: Int64
     first_feature: Int32
     n_features: Int32
+
+
+class Blocks(NamedTuple):
+    first: Int32
+    last: Int32
 
 
 def _cells_for(job: Job, pass_: Pass, row: Int64) -> Int64s:
@@ -64,12 +71,17 @@ def _add_quad(cells: Int64s, bins: UInt8s, amount: Int64, is_shared: Bool) -> No
 def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool) -> None:
     """Neighbouring lanes read neighbouring features of a row."""
     n_quads = pass_.n_features // QUAD
-    for i in range(team.lane(), int64(n) * n_quads, team.size()):
-        row = int64(items[int32(i // n_quads)])
-        first = (i % n_quads) * QUAD
-        bins = team.tail(job.table.by_row, row * job.table.row_bytes + pass_.first_feature + first)
-        cells = team.tail(_cells_for(job, pass_, row), first * STRIDE)
-        _add_quad(cells, bins, pass_.amounts[row], is_shared)
+    n_across = min(n_quads, team.size())
+    n_down = team.size() // n_across
+    if team.lane() // n_across < n_down:
+        for quad in range(team.lane() % n_across, n_quads, n_across):
+            first = int64(quad) * QUAD
+            table = team.tail(job.table.by_row, pass_.first_feature + first)
+            for i in range(team.lane() // n_across, n, n_down):
+                row = int64(items[i])
+                cells = team.tail(_cells_for(job, pass_, row), first * STRIDE)
+                bins = team.tail(table, row * job.table.row_bytes)
+                _add_quad(cells, bins, pass_.amounts[row], is_shared)
 
 
 def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
@@ -91,27 +103,46 @@ def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
             team.add(cells, feature * STRIDE + bins[feature], amount)
 
 
-def _add_through_scratch(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
+def _add_blocks(
+    job: Job, tree: Tree, node: Int32, pass_: Pass, blocks: Blocks, is_shared: Bool
+) -> None:
+    for block in range(blocks.first, blocks.last):
+        span = span_of(job, tree, 2 * block, node)
+        items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+        if job.layout.n_kept == 0:
+            _add_drawn(job, tree, node, pass_, items, span.n, is_shared)
+        elif SOLO:
+            _add_by_row(job, pass_, items, span.n)
+        else:
+            _add_by_quad(job, pass_, items, span.n, is_shared)
+
+
+def _add_through_scratch(job: Job, tree: Tree, node: Int32, pass_: Pass, blocks: Blocks) -> None:
     scratch = team.scratch(int64, _SCRATCH_CELLS)
     per_plane = int64(pass_.n_features) * STRIDE
     n_cells = per_plane * (job.layout.n_planes if pass_.class_step > 0 else int32(1))
-    if n < _SCRATCH_FROM_ROWS or n_cells > _SCRATCH_CELLS:
-        _add_by_quad(job, pass_, items, n, True)
+    n_rows = tree.store.n_rows[node] * (blocks.last - blocks.first) // job.layout.n_blocks
+    if n_rows < _SCRATCH_FROM_ROWS or n_cells > _SCRATCH_CELLS:
+        _add_blocks(job, tree, node, pass_, blocks, True)
         return
     for cell in range(team.lane(), n_cells, team.size()):
         scratch[cell] = 0
     team.sync()
     step = per_plane if pass_.class_step > 0 else int64(0)
     local = Pass(pass_.amounts, scratch, step, pass_.first_feature, pass_.n_features)
-    _add_by_quad(job, local, items, n, False)
+    _add_blocks(job, tree, node, local, blocks, False)
     team.sync()
-    for cell in range(team.lane(), n_cells, team.size()):
-        if scratch[cell] != 0:
-            place = cell // per_plane * pass_.class_step + cell % per_plane
-            team.global_add(pass_.cells, place, scratch[cell])
+    for plane in range(job.layout.n_planes if pass_.class_step > 0 else int32(1)):
+        for cell in range(team.lane(), per_plane, team.size()):
+            amount = scratch[plane * per_plane + cell]
+            if amount != 0:
+                team.global_add(pass_.cells, plane * pass_.class_step + cell, amount)
+    team.sync()
 
 
-def _add_drawn(job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n: Int32) -> None:
+def _add_drawn(
+    job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
+) -> None:
     """When nodes draw few features, summing just those beats subtraction."""
     last = min(pass_.first_feature + pass_.n_features, job.table.n_features)
     for feature in range(pass_.first_feature, last):
@@ -120,7 +151,7 @@ def _add_drawn(job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n:
             first = int64(feature - pass_.first_feature) * STRIDE
             for i in range(team.lane(), n, team.size()):
                 cells = _cells_for(job, pass_, items[i])
-                _add(cells, first + column[items[i]], pass_.amounts[items[i]], not SOLO)
+                _add(cells, first + column[items[i]], pass_.amounts[items[i]], is_shared)
 
 
 def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) -> Pass:
@@ -149,37 +180,82 @@ def partial_of(job: Job, tree: Tree, index: Int32, turn: Int32, copy: Int32) -> 
     return team.tail(tree.work.partials, number * job.layout.n_cells)
 
 
-def _add_node(job: Job, tree: Tree, node: Int32, pass_: Pass, band: Int32) -> None:
-    first_block = int32(int64(band) * job.layout.blocks_per_band)
-    for block in range(
-        first_block, min(first_block + job.layout.blocks_per_band, job.layout.n_blocks)
-    ):
-        span = span_of(job, tree, 2 * block, node)
-        items = items_at(job, tree, tree.work.buds[node].depth, span.first)
-        if job.layout.n_kept == 0:
-            _add_drawn(job, tree, node, pass_, items, span.n)
-        elif SOLO:
-            _add_by_row(job, pass_, items, span.n)
+def _n_summed(job: Job, tree: Tree, pair: Pair) -> Int32:
+    """How many of the pair's children are summed, the smaller first."""
+    if not needs_histograms(job, tree, pair):
+        return 0
+    return int32(1) if pair.inherits else pair.n_children
+
+
+def _sum_child(
+    job: Job, tree: Tree, index: Int32, turn: Int32, blocks: Blocks, copy: Int32, group: Int32
+) -> None:
+    node = child_in_turn(tree, tree.work.pairs[index], turn)
+    cells = partial_of(job, tree, index, turn, copy)
+    for number in range(n_passes() + int32(job.rules.has_sizes)):
+        pass_ = _pass_for(job, tree, number, cells, group)
+        if SOLO:
+            _add_blocks(job, tree, node, pass_, blocks, False)
         else:
-            _add_through_scratch(job, pass_, items, span.n)
+            _add_through_scratch(job, tree, node, pass_, blocks)
 
 
 def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> None:
-    pair = tree.work.pairs[index]
-    for turn in range(int32(1) if pair.inherits else pair.n_children):
-        cells = partial_of(job, tree, index, turn, band % job.layout.n_copies)
-        for number in range(n_passes() + int32(job.rules.has_sizes)):
-            pass_ = _pass_for(job, tree, number, cells, group)
-            _add_node(job, tree, child_in_turn(tree, pair, turn), pass_, band)
+    """On a CPU a band keeps its blocks, which then stay in one core's cache."""
+    first = int32(int64(band) * job.layout.blocks_per_band)
+    blocks = Blocks(first, min(first + job.layout.blocks_per_band, job.layout.n_blocks))
+    for turn in range(_n_summed(job, tree, tree.work.pairs[index])):
+        _sum_child(job, tree, index, turn, blocks, band, group)
+
+
+def _rows_to_sum(job: Job, tree: Tree, child: Int32) -> Int64:
+    """`child` is twice a pair's index, plus a turn."""
+    if child >= 2 * tree.work.progress[0].n_pairs:
+        return int64(0)
+    pair = tree.work.pairs[child >> 1]
+    if (child & 1) >= _n_summed(job, tree, pair):
+        return int64(0)
+    return tree.store.n_rows[child_in_turn(tree, pair, child & 1)]
+
+
+def _sum_share(job: Job, tree: Tree, band: Int32, group: Int32) -> None:
+    """On a GPU a band is an equal share of the rows of all the children, end to end. So a team
+    meets few nodes at any depth, and seldom has to empty its scratch."""
+    ends = team.scratch(int64, _LANES)
+    n_children = int32(2 * tree.work.progress[0].n_pairs)
+    total = int64(0)
+    for child in range(team.lane(), n_children, team.size()):
+        total += _rows_to_sum(job, tree, child)
+    total = team.sum(total)
+    low = total * band // job.layout.n_bands
+    high = total * (band + 1) // job.layout.n_bands
+    start = int64(0)
+    for first in range(0, n_children, team.size()):
+        own = _rows_to_sum(job, tree, first + team.lane())
+        earlier, _ = team.running_sum(own)
+        ends[team.lane()] = start + earlier + own
+        team.sync()
+        for i in range(min(n_children - first, team.size())):
+            n = ends[i] - start
+            if n > 0 and start < high and ends[i] > low:
+                blocks = Blocks(
+                    max(low - start, int64(0)) * job.layout.n_blocks // n,
+                    min(high - start, n) * job.layout.n_blocks // n,
+                )
+                _sum_child(job, tree, (first + i) >> 1, (first + i) & 1, blocks, 0, group)
+            start = ends[i]
+        team.sync()
 
 
 def build_histograms(task: Int32, job: Job) -> None:
     layout = job.layout
     band = task // layout.n_groups % layout.n_bands
     tree = current_tree(job, task // layout.n_groups // layout.n_bands)
-    for index in range(tree.work.progress[0].n_pairs):
-        if needs_histograms(job, tree, tree.work.pairs[index]):
+    if SOLO:
+        for index in range(tree.work.progress[0].n_pairs):
             sum_pair(job, tree, index, band, task % layout.n_groups)
+    else:
+        _sum_share(job, tree, band, task % layout.n_groups)
 
 
-BUILD_HISTOGRAMS = Kernel(build_histograms, lanes=512)
+BUILD_HISTOGRAMS = Kernel(build_histograms, lanes=_LANES)

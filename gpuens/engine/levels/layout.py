@@ -13,6 +13,7 @@ _MIN_BAND_ROWS = 2048
 #: The cells of this many features about fill a CPU's nearest cache.
 _CPU_GROUP = 32
 _MAX_SEARCH_GROUPS = 64
+_MAX_NODE_TEAMS = 8
 #: A CPU's budget counts mostly pages that are never touched.
 _CPU_MEMORY_FACTOR = 64
 
@@ -78,6 +79,8 @@ def plan_layout(
     else:
         group_size = QUAD * max(SCRATCH_FEATURES // QUAD // (n_planes if n_sums > 1 else 1), 1)
         n_search_groups = table.n_features
+        n_others = wave_size * ceil_divide(table.row_bytes, group_size)
+        n_bands = min(n_blocks, ceil_divide(device.tuning.histogram_teams, n_others))
     search_size = ceil_divide(table.n_features, min(n_search_groups, _MAX_SEARCH_GROUPS))
     if n_live < width:
         search_size = group_size
@@ -101,5 +104,6 @@ def plan_layout(
         n_search_groups=ceil_divide(table.n_features, search_size),
         search_size=search_size,
         n_pair_teams=1 if device.solo else min(width, 64),
+        n_node_teams=1 if device.solo else min(n_leaves, _MAX_NODE_TEAMS),
         n_sums=n_sums,
     )

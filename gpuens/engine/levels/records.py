@@ -113,7 +113,7 @@ class Layout(NamedTuple):
     n_cells: Int64
     n_blocks: Int32
     block_rows: Int32
-    #: One task sums a band of blocks, for one group of features.
+    #: One task sums a band of rows, for one group of features.
     n_bands: Int32
     blocks_per_band: Int32
     n_groups: Int32
@@ -122,7 +122,9 @@ class Layout(NamedTuple):
     n_copies: Int32
     n_search_groups: Int32
     search_size: Int32
+    #: Teams that share the pairs of a search group, and the nodes of a block.
     n_pair_teams: Int32
+    n_node_teams: Int32
     #: Per leaf: its classes' weights, or its weight, or nothing.
     n_sums: Int32
 

@@ -1,4 +1,7 @@
-"""Moves rows down the trees, and works on the leaves that they reach. A task is one block."""
+"""Moves rows down the trees, and works on the leaves that they reach.
+
+A task is one block, or on a GPU some of the nodes in one block.
+"""
 
 from typing import NamedTuple
 
@@ -38,6 +41,19 @@ _VECTOR, _FLAGS = 16, 512
 class Scores(NamedTuple):
     values: Float64s  # (n_outputs, n_rows)
     rate: Float64
+
+
+class _Task(NamedTuple):
+    tree: Tree
+    block: Int32
+    #: It takes every `n_node_teams`-th node or pair, from this one.
+    first: Int32
+
+
+def _task_at(job: Job, task: Int32) -> _Task:
+    part = task // job.layout.n_node_teams
+    tree = current_tree(job, part // job.layout.n_blocks)
+    return _Task(tree, part % job.layout.n_blocks, task % job.layout.n_node_teams)
 
 
 def _set_span(job: Job, tree: Tree, strip: Int32, node: Int32, first: Int64, n: Int32) -> None:
@@ -144,9 +160,10 @@ def _deal(items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int
 
 def partition_rows(task: Int32, job: Job) -> None:
     goes_left = team.scratch(uint8, N_BINS)
-    tree = current_tree(job, task // job.layout.n_blocks)
-    block = task % job.layout.n_blocks
-    for index in range(tree.work.progress[0].n_pairs):
+    own = _task_at(job, task)
+    tree = own.tree
+    block = own.block
+    for index in range(own.first, int32(tree.work.progress[0].n_pairs), job.layout.n_node_teams):
         pair = tree.work.pairs[index]
         split = tree.store.splits[pair.parent]
         depth = tree.work.buds[pair.parent].depth
@@ -169,10 +186,11 @@ def partition_rows(task: Int32, job: Job) -> None:
 def sum_leaves(task: Int32, job: Job) -> None:
     """Each leaf's weight, or that of each class in it."""
     sums = team.scratch(int64, _SUMS_AT_ONCE)
-    tree = current_tree(job, task // job.layout.n_blocks)
+    own = _task_at(job, task)
+    tree = own.tree
     n_sums = job.layout.n_sums
-    for node in range(tree.work.progress[0].n_nodes):
-        span = span_of(job, tree, 2 * (task % job.layout.n_blocks), node)
+    for node in range(own.first, tree.work.progress[0].n_nodes, job.layout.n_node_teams):
+        span = span_of(job, tree, 2 * own.block, node)
         if tree.store.children[node] == 0 and span.n > 0:
             items = items_at(job, tree, tree.work.buds[node].depth, span.first)
             totals = team.tail(tree.store.sums, int64(tree.store.owners[node]) * n_sums)
@@ -211,20 +229,21 @@ def _value_of(job: Job, tree: Tree, leaf: Int32) -> Float64:
 
 def add_leaves(task: Int32, job: Job, scores: Scores) -> None:
     """Add to each row's score the value of its leaf, times the rate."""
-    tree = current_tree(job, task // job.layout.n_blocks)
-    block = task % job.layout.n_blocks
-    own = team.tail(scores.values, int64(tree.output) * job.table.n_rows)
-    for node in range(tree.work.progress[0].n_nodes):
+    own = _task_at(job, task)
+    tree = own.tree
+    block = own.block
+    values = team.tail(scores.values, int64(tree.output) * job.table.n_rows)
+    for node in range(own.first, tree.work.progress[0].n_nodes, job.layout.n_node_teams):
         if tree.store.children[node] == 0:
             step = _value_of(job, tree, tree.store.owners[node]) * scores.rate
             for strip in range(2 * block, 2 * block + 2):
                 span = span_of(job, tree, strip, node)
                 items = items_at(job, tree, tree.work.buds[node].depth, span.first)
                 for i in range(team.lane(), span.n, team.size()):
-                    own[items[i]] += step
+                    values[items[i]] += step
 
 
 PLANT_ROWS = Kernel(plant_rows, lanes=256)
 PARTITION_ROWS = Kernel(partition_rows, lanes=256)
-SUM_LEAVES = Kernel(sum_leaves, lanes=128)
-ADD_LEAVES = Kernel(add_leaves, lanes=128)
+SUM_LEAVES = Kernel(sum_leaves, lanes=256)
+ADD_LEAVES = Kernel(add_leaves, lanes=256)
