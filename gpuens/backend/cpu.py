@@ -16,6 +16,7 @@ from .device import Device, Item, Launch, Tuning
 from .kernel import Variant
 
 _SLICES_PER_THREAD = 32
+_SLICE_SECONDS = 0.02
 _LINE_BYTES = 64
 
 
@@ -106,18 +107,24 @@ class Cpu(Device):
     def _run(self, launch: Launch) -> None:
         run, n_tasks = _compiled(launch.variant).run, launch.n_tasks
         address = _address_of(launch.packed)
-        if n_tasks == 1:
-            threads.stop_if_abandoned()
-            run(0, 1, address)
+        if n_tasks == 1 or self.n_workers == 1:
+            _run_alone(run, n_tasks, address)
             return
         step = -(-n_tasks // (self.n_workers * _SLICES_PER_THREAD))
 
         def work(starts: Iterable[int]) -> None:
             for start in starts:
-                threads.stop_if_abandoned()
                 run(start, min(start + step, n_tasks), address)
 
-        if self.n_workers == 1:
-            work(range(0, n_tasks, step))
-        else:
-            threads.share(range(0, n_tasks, step), work, min(self.n_workers, n_tasks))
+        threads.share(range(0, n_tasks, step), work, min(self.n_workers, n_tasks))
+
+
+def _run_alone(run: Callable[..., None], n_tasks: int, address: int) -> None:
+    """In slices that keep Ctrl-C prompt, but few, since each waits for Python's lock."""
+    first, size = 0, -(-n_tasks // _SLICES_PER_THREAD)
+    while first < n_tasks:
+        threads.stop_if_abandoned()
+        start = time.perf_counter()
+        run(first, min(first + size, n_tasks), address)
+        growth = _SLICE_SECONDS / max(time.perf_counter() - start, 1e-9)
+        first, size = first + size, max(int(size * min(growth, _SLICES_PER_THREAD)), 1)

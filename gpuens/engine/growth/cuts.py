@@ -40,7 +40,9 @@ _FORBIDDEN = float64(-1e300)
 #: Gains lose their last bits, which must not drop one that equals `min_gain`.
 _GAIN_SLACK = float64(1 + 1e-9)
 
-_ONE_CUT, _LISTED, _CELLS = 0, 1, 2
+_ONE_CUT, _LISTED, _CELLS, _WINDOW = range(4)
+_COPIES_FROM_ROWS = 768
+_COPIES = 3 * _MAX_WIDTH
 _COUNT_PASS, _WEIGHT_PASS = -2, -1
 
 
@@ -61,6 +63,8 @@ class Candidates(NamedTuple):
     #: Cell c starts at key `origin + (c << shift)`.
     origin: Int32
     shift: Int32
+    #: Where the cells end. In a window, keys lie beyond both ends.
+    high: Int32
     cuts: Int32s
 
 
@@ -120,6 +124,70 @@ def _add_to_listed(candidates: Candidates, key: Int32, amount: Amount, sums: Amo
         sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
 
 
+def _cell_of(candidates: Candidates, key: Int64) -> Int64:
+    return (key - candidates.origin) >> candidates.shift
+
+
+@vectorized(1)
+def _fill_copies(
+    candidates: Candidates,
+    keys: UInt16s,
+    amounts: Amounts,
+    n: Int64,
+    sums: Amounts,
+    copies: Amounts,
+) -> None:
+    for i in range(0, n, 4):
+        sums[_cell_of(candidates, keys[i])] += amounts[i]
+        copies[_cell_of(candidates, keys[i + 1])] += amounts[i + 1]
+        copies[_cell_of(candidates, keys[i + 2]) + _MAX_WIDTH] += amounts[i + 2]
+        copies[_cell_of(candidates, keys[i + 3]) + 2 * _MAX_WIDTH] += amounts[i + 3]
+
+
+def _fill_cells(
+    candidates: Candidates,
+    keys: UInt16s,
+    amounts: Amounts,
+    first: Int32,
+    last: Int32,
+    sums: Amounts,
+) -> None:
+    start = first
+    if SOLO:
+        # Adds to one cell wait for each other, so a long run takes four copies in turn.
+        if last - first >= _COPIES_FROM_ROWS:
+            copies = team.scratch(AMOUNT, _COPIES)
+            _clear(copies, _COPIES)
+            n = (last - first) & -4
+            _fill_copies(
+                candidates, team.tail(keys, first), team.tail(amounts, first), n, sums, copies
+            )
+            for c in range(candidates.width):
+                sums[c] += copies[c] + copies[c + _MAX_WIDTH] + copies[c + 2 * _MAX_WIDTH]
+            start = int32(first + n)
+    for i in range(start + team.lane(), last, team.size()):
+        team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
+
+
+def _fill_window(
+    candidates: Candidates,
+    keys: UInt16s,
+    amounts: Amounts,
+    first: Int32,
+    last: Int32,
+    sums: Amounts,
+) -> None:
+    """Few keys are inside. Those below count to the first cell, and those above to none."""
+    low = _cell_cut(candidates.origin, candidates.shift, 0)
+    below = sum_up_to(low, keys, amounts, first, last)
+    if team.lane() == 0:
+        sums[0] = below
+    n_inside = uint16(candidates.high - low - 1)
+    for i in range(first + team.lane(), last, team.size()):
+        if uint16(int32(keys[i]) - low - 1) < n_inside:
+            team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
+
+
 def _sum_left(
     candidates: Candidates,
     keys: UInt16s,
@@ -140,8 +208,10 @@ def _sum_left(
         for c in range(team.lane(), candidates.width + _LANE_BLOCK, team.size()):
             sums[c] = 0
         team.sync()
-        for i in range(first + team.lane(), last, team.size()):
-            team.add(sums, (int64(keys[i]) - candidates.origin) >> candidates.shift, amounts[i])
+        if candidates.method == _WINDOW:
+            _fill_window(candidates, keys, amounts, first, last, sums)
+        else:
+            _fill_cells(candidates, keys, amounts, first, last, sums)
         team.sync()
         if SOLO:
             team.accumulate(sums, candidates.width, 0, sums)
@@ -251,7 +321,7 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
 
 
 def merit_of_cut(search: Search, cut: Int32) -> Int64:
-    return _best_candidate(search, Candidates(_ONE_CUT, 1, cut, 0, team.scratch(int32, 1)))
+    return _best_candidate(search, Candidates(_ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
 
 
 def _shift_for(n: Int32, low: Int32, high: Int32) -> Int32:
@@ -259,18 +329,18 @@ def _shift_for(n: Int32, low: Int32, high: Int32) -> Int32:
     return max(team.bit_length(high - low - 1) - min(_CELL_BITS, team.bit_length(n)), 0)
 
 
-def _cells(n: Int32, low: Int32, high: Int32, cuts: Int32s) -> Candidates:
+def _cells(method: Int32, n: Int32, low: Int32, high: Int32, cuts: Int32s) -> Candidates:
     """The highest key has a cell to itself, so missing values can always be split off."""
     shift = _shift_for(n, low, high)
     n_cuts = ((high - low - 1) >> shift) + 1
     width = (n_cuts + _LANE_BLOCK - 1) & -_LANE_BLOCK
-    return Candidates(_CELLS, width, high - int32(n_cuts << shift), shift, cuts)
+    return Candidates(method, width, high - int32(n_cuts << shift), shift, high, cuts)
 
 
 def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
     cuts = team.scratch(int32, FEW_ROWS)
     n = search.rows.n
-    cells = _cells(n, low, high, cuts)
+    cells = _cells(_CELLS, n, low, high, cuts)
     if SOLO:
         # Sixteen candidates fit a CPU's vector registers, where a row costs less than a cell does.
         if n <= 16 or high - low <= 16:
@@ -280,24 +350,22 @@ def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
             else:
                 for c in range(16):
                     cuts[c] = search.keys[min(c, n - 1)]
-            return _best_candidate(search, Candidates(_LISTED, 16, 0, 0, cuts))
+            return _best_candidate(search, Candidates(_LISTED, 16, 0, 0, 0, cuts))
     if n <= FEW_ROWS:
         for c in range(team.lane(), FEW_ROWS, team.size()):
             cuts[c] = search.keys[min(c, n - 1)]
-        return _best_candidate(search, Candidates(_LISTED, FEW_ROWS, 0, 0, cuts))
+        return _best_candidate(search, Candidates(_LISTED, FEW_ROWS, 0, 0, 0, cuts))
     return _best_candidate(search, cells)
 
 
-def refine(search: Search, merit: Int64, low: Int32, high: Int32, keys: UInt16s) -> Int64:
-    """Zoom in on the cells beside the cut until they are single keys. `search.keys` is a spare."""
+def refine(search: Search, merit: Int64, low: Int32, high: Int32) -> Int64:
+    """Zoom in on the cells beside the cut until they are single keys."""
     n = search.rows.n
     shift = _shift_for(n, low, high)
     while n > FEW_ROWS and shift > 0:
         low = max(low, cut_of(merit) - int32(1 << shift))
         high = min(high, cut_of(merit) + int32(1 << shift) + 1)
-        for i in range(team.lane(), n, team.size()):
-            search.keys[i] = min(max(keys[i], uint16(low)), uint16(high))
-        cells = _cells(n, low, high, team.scratch(int32, 1))
+        cells = _cells(_WINDOW, n, low, high, team.scratch(int32, 1))
         merit = _best_candidate(search, cells)
         shift = cells.shift
     return merit

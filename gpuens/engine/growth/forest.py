@@ -28,7 +28,10 @@ def grow_forest(
         share = -(-len(seeds) // device.n_workers)
         worthwhile = min(_MIN_WAVE_ITEMS // grower.items_per_tree, share)
         wave_size = min(wave_size, max(share // _WAVES_PER_WORKER, worthwhile))
-    waves = np.array_split(seeds, -(-len(seeds) // max(wave_size, 1)))
+    n_waves = -(-len(seeds) // max(wave_size, 1))
+    if n_waves > 1:
+        n_waves = min(n_waves + -n_waves % device.n_workers, len(seeds))
+    waves = np.array_split(seeds, n_waves)
     builder, early, n_joined, joining = TreesBuilder(len(seeds)), {}, 0, threading.Lock()
 
     def join(index: int, wave: Trees) -> None:

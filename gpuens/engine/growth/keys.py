@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...backend import team
 from ...backend.dialect import (
+    SOLO,
     Bool,
     Int32,
     Int64,
@@ -19,6 +20,7 @@ from ...backend.dialect import (
     int64,
     uint16,
     uint64,
+    vectorized,
 )
 from ..keyed_random import derive, integer_below
 from ..ranks import MISSING, Table
@@ -31,6 +33,7 @@ NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
 #: With more than two classes, or several targets, no one order of the categories is best.
 _MAX_CATEGORY_ORDERS = 3
 _FEW_CATEGORIES = 8
+_UNROLLED_FROM = 128
 #: A share of the variance, beyond what chance gives: twice as much, as a bootstrap repeats rows.
 _MIN_EXPLAINED, _CHANCE = float64(0.02), float64(2)
 _CODES = MAX_CATEGORIES + 1
@@ -45,6 +48,7 @@ class Span(NamedTuple):
     n_arrangements: Int32
 
 
+@vectorized(1)
 def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
     if rows.n < table.by_row_below:
         ranks = team.tail(table.ranks_by_row, feature)
@@ -52,7 +56,15 @@ def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
             keys[i] = ranks[row_of(rows.items[i]) * table.n_features]
     else:
         ranks = team.tail(table.ranks, int64(feature) * table.n_rows)
-        for i in range(team.lane(), rows.n, team.size()):
+        first = int32(0)
+        if SOLO:  # four at a time, as the loop costs more than its loads
+            first = rows.n & -4 if rows.n >= _UNROLLED_FROM else int32(0)
+            for quad in range(0, int64(first), 4):
+                keys[quad] = ranks[row_of(rows.items[quad])]
+                keys[quad + 1] = ranks[row_of(rows.items[quad + 1])]
+                keys[quad + 2] = ranks[row_of(rows.items[quad + 2])]
+                keys[quad + 3] = ranks[row_of(rows.items[quad + 3])]
+        for i in range(first + team.lane(), rows.n, team.size()):
             keys[i] = ranks[row_of(rows.items[i])]
 
 

@@ -165,11 +165,10 @@ def settle(
     """Make the node a split if `split` is good enough, else a leaf."""
     merit = split.merit
     keys = team.tail(buffers, int64(split.buffer) * rows.n)
-    spare = team.tail(buffers, int64(split.buffer ^ 1) * rows.n)
-    search = search_for(rules, region, rows, stats, split.feature, spare)
+    search = search_for(rules, region, rows, stats, split.feature, keys)
     if not RANDOM_CUTS:
         if merit >= 0 and rows.n >= rules.refine_from:
-            merit = refine(search, merit, split.span.low, split.span.high, keys)
+            merit = refine(search, merit, split.span.low, split.span.high)
     gain = as_impurity(gain_of(merit), stats, rules)
     if merit < 0 or falls_short(gain, rules.min_gain):
         write_leaf(targets, rules, work, region, rows, stats)

@@ -45,7 +45,7 @@ def _last_up_to(point: Float64, knots: Float64s) -> Int64:
 
 def _value_by_knots(knots: Float64s, shift: Int32, rank: Int32) -> Float64:
     step = (rank - 1) >> shift
-    share = float64(rank - 1 - (step << shift)) / float64(int64(1) << shift)
+    share = float64(rank - 1 - (step << shift)) * team.from_bits(int64(1023 - shift) << 52)
     return _between(knots[step], knots[step + 1], share)
 
 
