@@ -81,7 +81,7 @@ class StandIn(Device):
         self._on_device(self._cpu._run)(launch)
 
 
-def rehearse(model: Any, data: datasets.Dataset, batch_bytes: int) -> StandIn:
+def rehearse(model: Any, X: Any, y: Any, batch_bytes: int) -> StandIn:
     """Rounds come in the batches of a device that outruns the host."""
     device = StandIn(batch_bytes)
     with (
@@ -89,7 +89,7 @@ def rehearse(model: Any, data: datasets.Dataset, batch_bytes: int) -> StandIn:
         mock.patch.object(chunks, "_BATCH_SECONDS", np.inf),
     ):
         start = time.perf_counter()
-        model.set_params(device="cuda", random_state=0).fit(data.X, data.y)
+        model.set_params(device="cuda", random_state=0).fit(X, y)
         device.costs["host seconds"] = time.perf_counter() - start - device.costs["device seconds"]
     return device
 
@@ -121,13 +121,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--only", default="", help="a pattern for the names of workloads")
     options = parser.parse_args(arguments)
     data, small = datasets.classes(options.rows), datasets.classes(min(options.rows, 30_000))
-    batch_bytes, teams = int(options.gigabytes * 2**30), defaultdict(list)
+    batch_bytes = int(options.gigabytes * 2**30)
+    teams: defaultdict[Variant, list[int]] = defaultdict(list)
 
     def workloads() -> Iterator[list[Any]]:
         for name, model in WORKLOADS.items():
             if re.search(options.only, name):
-                rehearse(model, small, batch_bytes)
-                device = rehearse(model, data, batch_bytes)
+                rehearse(model, small.X, small.y, batch_bytes)
+                device = rehearse(model, data.X, data.y, batch_bytes)
                 launches = Counter({key: len(each) for key, each in device.teams.items()})
                 for variant, counts in device.teams.items():
                     teams[variant] += counts

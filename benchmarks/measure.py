@@ -19,7 +19,7 @@ from .contenders import Contender
 
 #: Runs are repeated until a contender has had this long.
 _ENOUGH_SECONDS = 10
-_SINGLE_ROWS = 15
+_PREDICTIONS, _SINGLE_ROWS = 10, 15
 
 
 @dataclass
@@ -70,9 +70,12 @@ def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Resul
                 continue
             seconds, model = timed(contender.fit, *data.training())
             result.fit_seconds = min(result.fit_seconds, seconds)
-            for _ in range(2):
+            spent = 0.0
+            for _ in range(_PREDICTIONS):
                 seconds, predicted = timed(model.predict, data.X_test)
                 result.predict_seconds = min(result.predict_seconds, seconds)
+                if (spent := spent + seconds) > _ENOUGH_SECONDS / 10:
+                    break
             rows = [data.X_test[index : index + 1] for index in range(_SINGLE_ROWS)]
             singles = [timed(model.predict, row)[0] for row in rows]
             result.one_row_seconds = min(result.one_row_seconds, float(np.median(singles)))

@@ -83,3 +83,15 @@ def test_the_probes_time_kernels_and_notice_a_difference(emulate, monkeypatch, c
         )
         assert gpu_probes.main(["equality", "--rows=120", "--trees=1"]) == 1
         assert "DIFFERENT" in capsys.readouterr().out
+
+
+def test_the_plan_of_a_gpu_fit(emulate, capsys):
+    from benchmarks import gpu_plan
+
+    gpu_plan.main(["--rows=500", "--only=Boosting", "--gigabytes=0.1"])
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()]
+    cells = {name: rest for name, *rest in rows}
+    n_launches, n_waits, *_ = map(int, cells["Boosting, depth 6"])
+    assert 100 * 4 * 6 < n_launches < 100 * 33 and n_waits < 30
+    lanes, registers, _, scratch, *_ = cells["`build_histograms`"]
+    assert int(lanes) * int(registers) <= 65536 and int(scratch) > 16 * 256 * 8

@@ -172,3 +172,31 @@ def test_a_round_costs_four_launches_a_level_and_no_wait(
 
     launches, waits = costs_of(3) - costs_of(2)
     assert launches <= 4 * depth + 10 and waits == 0
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_cpus_short_cuts_change_nothing(emulate, seed):
+    """Screening, vectors and fusing against the GPU's plan, on more rows than fibers take."""
+    from benchmarks.gpu_plan import rehearse
+
+    rng = np.random.default_rng(seed)
+
+    def one_of(*values):
+        return values[rng.integers(len(values))]
+
+    model = one_of(GradientBoostingClassifier, GradientBoostingRegressor)(
+        n_estimators=12,
+        learning_rate=one_of(0.1, 1.0, 3.0),
+        max_depth=one_of(2, 6, 12),
+        l2_regularization=one_of(0, 1e-9, 1, 1e6),
+        min_samples_leaf=one_of(1, 1, 5),
+        max_features=one_of(None, None, 0.5),
+        random_state=0,
+    )
+    X, y = make_data(model, one_of(300, 9000), one_of(3, 70), one_of(2, 4), seed)
+    X = one_of(X, roughen(X), X.round(), X * (X > 1))
+    if len(set(y)) != 4:
+        model.set_params(monotonic_cst=one_of(None, [1] + [0] * (X.shape[1] - 1)))
+    expected = clone(model).set_params(device="cpu").fit(X, y)
+    rehearse(model, X, y, 1 << 28)
+    assert_same_trees(model, expected)

@@ -56,6 +56,7 @@ UInt8 = Annotated[int, np.uint8]
 Int32 = Annotated[int, np.int32]
 Int64 = Annotated[int, np.int64]
 UInt64 = Annotated[int, np.uint64]
+Float32 = Annotated[float, np.float32]
 Float64 = Annotated[float, np.float64]
 
 Int8s = Annotated[Any, Pointer(np.int8)]
@@ -72,6 +73,7 @@ uint16: Callable[[Any], Any] = np.uint16
 int32: Callable[[Any], Any] = np.int32
 int64: Callable[[Any], Any] = np.int64
 uint64: Callable[[Any], Any] = np.uint64
+float32: Callable[[Any], Any] = np.float32
 float64: Callable[[Any], Any] = np.float64
 
 #: True where a team is a single lane. It selects between twin loops, never between results.

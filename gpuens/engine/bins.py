@@ -217,7 +217,7 @@ def encode(
             n_sorted = max(worker.batch_bytes() // (2 * block.values[0].nbytes), 1)  # at once
             for first in range(0, block.n_columns, n_sorted):
                 ordered = block._replace(values=xp.sort(block.values[first:][:n_sorted], axis=1))
-                own = Edges(*(each[first:] for each in edges[:3]), max_bins)
+                own = Edges(*(each[first:] for each in edges[:3]), max_bins)  # type: ignore[call-arg]
                 worker.launch(_find_edges, len(ordered.values), ordered, own, value=value)
                 del ordered
         output = Output(by_column[part].reshape(-1)[first_row:], n_rows)

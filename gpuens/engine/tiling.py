@@ -52,7 +52,7 @@ def _rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
         return np.where(rounded > thresholds, np.nextafter(rounded, dtype(-np.inf)), rounded)
 
 
-def _deal_out(features: np.ndarray, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+def _deal_out(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
     """Each feature's distinct keys go, in order, into groups of at most `size`.
 
     Return each key's group and place in it, and each group's feature.
@@ -150,7 +150,8 @@ def _write(trees: Trees, dtype: Any) -> Program | None:
     label_starts, value_starts = run_starts(n_labels), run_starts(widths * n_labels)
     steps, below = np.empty(label_starts[-1], np.int64), np.flatnonzero(~sifted)
     tests[0] *= TILE
-    onwards = pack_step(*tests[:, below], labels[below + splits[below]])
+    offsets, cuts, masks = tests[:, below]
+    onwards = pack_step(offsets, cuts, masks, labels[below + splits[below]])
     steps[label_starts[tree[below]] + labels[below]] = onwards
     rights = labels[np.flatnonzero(sifted) + distance_of(trees.links[sifted])]
     sifts = np.rec.fromarrays([*tests[:, sifted], labels[sifted], rights], record_dtype(Sift))
@@ -194,8 +195,8 @@ def add_by_tiles(device: Device, program: Program, X: np.ndarray, sums: np.ndarr
     n_columns = 2 * program.encoding.n_ladders + program.encoding.n_lookups
     tiles = device.aligned_zeros((n_tasks, n_columns + 1, TILE), np.uint8)
     tile_sums = np.zeros((n_tasks, program.n_outputs, TILE))
-    layout = (X, n_features, 1) if X.flags.c_contiguous else (X.T, 1, n_rows)
-    rows = Rows(*layout, sums, n_rows, per_task, tiles, tile_sums)
+    values, down, across = (X, n_features, 1) if X.flags.c_contiguous else (X.T, 1, n_rows)
+    rows = Rows(values, down, across, sums, n_rows, per_task, tiles, tile_sums)
     has_subsets = program.encoding.n_lookups > 0
     device.launch(
         PREDICT_TILES, n_tasks, program, rows, value=X.dtype.type, has_subsets=has_subsets

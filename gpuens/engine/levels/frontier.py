@@ -19,8 +19,10 @@ from .records import (
     Tree,
     child_in_turn,
     current_tree,
+    dealt_pair,
     may_split,
     needs_histograms,
+    passing_slot,
     tree_at,
 )
 
@@ -77,7 +79,7 @@ def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
     """Give each node of the last step the best of its groups' candidates."""
     n_groups = job.layout.n_search_groups
     for index in range(team.lane(), 2 * n_pairs, team.size()):
-        pair = tree.work.pairs[index >> 1]
+        pair = dealt_pair(job, tree, index >> 1)
         if (index & 1) < pair.n_children and needs_histograms(job, tree, pair):
             node = child_in_turn(tree, pair, index & 1)
             candidates = team.tail(tree.work.candidates, int64(index) * n_groups)
@@ -120,9 +122,8 @@ def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> No
     is_searched = bud.depth + 1 < job.rules.max_depth and n_splits + 1 != job.rules.max_leaves
     n_kept = job.layout.n_kept
     inherits = tree.work.slots[node] < n_kept
-    passing = n_kept + index % job.layout.n_live
-    small_slot = n_splits if n_splits < n_kept else passing
-    large_slot = tree.work.slots[node] if inherits else passing + job.layout.n_live
+    small_slot = n_splits if n_splits < n_kept else passing_slot(job, index, 0)
+    large_slot = tree.work.slots[node] if inherits else passing_slot(job, index, 1)
     tree.work.pairs[index] = Pair(node, child, 2, is_searched, inherits, small_slot, large_slot)
 
 

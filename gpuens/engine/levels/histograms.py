@@ -15,6 +15,7 @@ from .records import (
     Tree,
     child_in_turn,
     current_tree,
+    dealt_pair,
     is_drawn_by,
     items_at,
     needs_histograms,
@@ -204,7 +205,7 @@ def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> N
     """On a CPU a band keeps its blocks, which then stay in one core's cache."""
     first = int32(int64(band) * job.layout.blocks_per_band)
     blocks = Blocks(first, min(first + job.layout.blocks_per_band, job.layout.n_blocks))
-    for turn in range(_n_summed(job, tree, tree.work.pairs[index])):
+    for turn in range(_n_summed(job, tree, dealt_pair(job, tree, index))):
         _sum_child(job, tree, index, turn, blocks, band, group)
 
 
@@ -212,7 +213,7 @@ def _rows_to_sum(job: Job, tree: Tree, child: Int32) -> Int64:
     """`child` is twice a pair's index, plus a turn."""
     if child >= 2 * tree.work.progress[0].n_pairs:
         return int64(0)
-    pair = tree.work.pairs[child >> 1]
+    pair = dealt_pair(job, tree, child >> 1)
     if (child & 1) >= _n_summed(job, tree, pair):
         return int64(0)
     return tree.store.n_rows[child_in_turn(tree, pair, child & 1)]

@@ -12,6 +12,7 @@ _FEW_DRAWN = 1 / 6
 _MIN_BAND_ROWS = 2048
 #: The cells of this many features about fill a CPU's nearest cache.
 _CPU_GROUP = 32
+_KEPT_FROM_ROWS = 48
 _MAX_SEARCH_GROUPS = 64
 _MAX_NODE_TEAMS = 8
 #: A CPU's budget counts mostly pages that are never touched.
@@ -92,6 +93,7 @@ def plan_layout(
         width=width,
         n_live=n_live,
         n_kept=n_kept,
+        kept_from_rows=_KEPT_FROM_ROWS if is_fused else 0,
         n_planes=n_planes,
         n_cells=n_cells,
         n_blocks=n_blocks,

@@ -108,6 +108,8 @@ class Layout(NamedTuple):
     n_live: Int32
     #: Slots whose histograms stay, so that a child's can be had by subtraction.
     n_kept: Int32
+    #: Summing fewer rows is faster than fetching a histogram from memory.
+    kept_from_rows: Int32
     #: Planes without that of sizes, and cells in all planes.
     n_planes: Int32
     n_cells: Int64
@@ -297,6 +299,31 @@ def child_in_turn(tree: Tree, pair: Pair, turn: Int32) -> Int32:
         return pair.child
     right_is_smaller = tree.store.n_rows[pair.child + 1] < tree.store.n_rows[pair.child]
     return pair.child + (turn ^ int32(right_is_smaller))
+
+
+def passing_slot(job: Job, index: Int32, turn: Int32) -> Int32:
+    """For a histogram that is dropped once it has been searched."""
+    return (
+        job.layout.n_kept
+        + index % job.layout.n_live
+        + (job.layout.n_live if turn == 1 else int32(0))
+    )
+
+
+def dealt_pair(job: Job, tree: Tree, index: Int32) -> Pair:
+    """A pair whose rows are known. A child of few is summed, and its histogram is not kept."""
+    pair = tree.work.pairs[index]
+    keeps_small = tree.store.n_rows[child_in_turn(tree, pair, 0)] >= job.layout.kept_from_rows
+    keeps_large = tree.store.n_rows[child_in_turn(tree, pair, 1)] >= job.layout.kept_from_rows
+    return Pair(
+        pair.parent,
+        pair.child,
+        pair.n_children,
+        pair.is_searched,
+        pair.inherits and keeps_large,
+        pair.small_slot if keeps_small else passing_slot(job, index, 0),
+        pair.large_slot if keeps_large else passing_slot(job, index, 1),
+    )
 
 
 def may_split(job: Job, tree: Tree, node: Int32) -> Bool:

@@ -3,12 +3,19 @@
 It works in float32, sixteen bins at a time, and errs upwards, so it cannot change a model.
 """
 
-from typing import Annotated
-
-import numpy as np
-
 from ...backend import team
-from ...backend.dialect import Int32, Int32s, Int64, Int64s, float64, int32, int64, vectorized
+from ...backend.dialect import (
+    Float32,
+    Int32,
+    Int32s,
+    Int64,
+    Int64s,
+    float32,
+    float64,
+    int32,
+    int64,
+    vectorized,
+)
 from ..arithmetic import INFINITY_BITS
 from ..bins import N_BINS
 from ..growth.cuts import NO_CUT
@@ -17,15 +24,16 @@ from .records import LOW_HALF
 
 UNBOUNDED = INFINITY_BITS
 
-float32 = np.float32
-Float32 = Annotated[float, float32]
-
 _WIDTH = 16
 _N_HALVES = 2 * N_BINS
 #: Several times the rounding error of a score.
 _SLACK = float64(1 + 4e-6)
 #: Beyond this a penalty, or the inverse of a limit, could make a float32 overflow or vanish.
 _RANGE = float64(1e15)
+
+
+def padded(n_bins: Int32) -> Int32:
+    return (n_bins + _WIDTH - 1) & -_WIDTH
 
 
 def _side_score(residual: Int32, mass: Int32, penalty: Float32, limit: Float32) -> Float32:
@@ -57,7 +65,7 @@ def merit_ceiling(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
     limit = max(search.upper, -search.lower)
     if search.penalty > _RANGE or limit * _RANGE < 1:
         return UNBOUNDED
-    n = (n_bins + _WIDTH - 1) & -_WIDTH
+    n = padded(n_bins)
     total = team.accumulate(cells, n, 0, halves)
     top = _top_score(halves, n, total, search.penalty, limit)
     if cells[0] != 0:

@@ -34,12 +34,13 @@ from .records import (
     Tree,
     child_in_turn,
     current_tree,
+    dealt_pair,
     draw_of,
     is_drawn_by,
     may_split,
     needs_histograms,
 )
-from .screening import UNBOUNDED, merit_ceiling
+from .screening import UNBOUNDED, merit_ceiling, padded
 
 #: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
 SUMS_TOO: bool = option("sums_too")
@@ -61,9 +62,10 @@ def _fetch(cells: Int64s, n: Int32) -> None:
 
 
 @vectorized(8)
-def _complete(job: Job, tree: Tree, index: Int32, turn: Int32, first: Int64, n: Int32) -> None:
+def _complete(
+    job: Job, tree: Tree, pair: Pair, index: Int32, turn: Int32, first: Int64, n: Int32
+) -> None:
     """Cells `first` to `first + n` of one child: by subtraction, or from the partial sums."""
-    pair = tree.work.pairs[index]
     small = team.tail(_histogram_of(job, tree, pair.small_slot), first)
     large = team.tail(_histogram_of(job, tree, pair.large_slot), first)
     if turn == 1 and pair.inherits:
@@ -242,7 +244,7 @@ def _ceiling(job: Job, bounds: Search, feature: Int32) -> Int64:
 def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
     ceilings = team.scratch(int64, _AT_ONCE)
     layout = job.layout
-    pair = tree.work.pairs[index]
+    pair = dealt_pair(job, tree, index)
     node = child_in_turn(tree, pair, turn)
     bud = tree.work.buds[node]
     cells = _histogram_of(job, tree, _slot_in_turn(pair, turn))
@@ -262,7 +264,7 @@ def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32)
                 for plane in range(layout.n_planes + int32(job.rules.has_sizes)):
                     first_cell = (int64(plane) * job.table.row_bytes + feature) * STRIDE
                     _complete(
-                        job, tree, index, turn, first_cell, (job.table.n_bins[feature] + 7) & -8
+                        job, tree, pair, index, turn, first_cell, padded(job.table.n_bins[feature])
                     )
             ceiling = int64(UNSEARCHED)
             if is_drawn and is_searched:
