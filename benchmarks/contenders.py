@@ -23,7 +23,7 @@ class Contender:
 
     def make(self, **changes: Any) -> Any:
         estimator = getattr(importlib.import_module(self.module), self.estimator)
-        seed = {} if self.estimator.startswith("KNeighbors") else {"random_state": 0}
+        seed = {} if self.estimator.startswith(("KNeighbors", "Bonsai")) else {"random_state": 0}
         return estimator(**{**seed, **self.parameters, **changes})
 
     def fit(self, X: Any, y: Any, qid: Any = None, weights: Any = None, **changes: Any) -> Any:
@@ -60,6 +60,12 @@ def _boosters(kind: str, settings: dict[str, Any], device: str) -> list[Contende
     ]
     if kind != "Ranker":
         peers.append(Contender("hessboost", "hessboost.sklearn", f"Hessboost{kind}", shared))
+        bonsai = {"learning_rate": 0.1, "max_depth": depth, "grower": "depthwise"}
+        tree = {"lambda_l2": l2, "min_child_hess": 0.0, "min_data_in_leaf": leaf}
+        bonsai |= {"params": {f"tree.{name}": x for name, x in tree.items()}}
+        bonsai |= {"subsample": subsample} if subsample < 1 else {}
+        bonsai |= {"device": device} if device.startswith("cuda") else {}
+        peers.append(Contender("bonsai-gbt", "bonsai", f"Bonsai{kind}", bonsai))
     if device.startswith("cuda"):
         peers.insert(
             0, Contender("XGBoost, GPU", "xgboost", f"XGB{kind}", {**shared, "device": device})

@@ -9,10 +9,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from . import cpu_vectors
 from .cpu_pointers import BarePointer, load, store
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-_VECTOR = 8
 
 #: The record type behind each record constructor, for `scratch`.
 record_types: dict[Any, Any] = {}
@@ -151,52 +151,17 @@ def _running_sum(typer: Any, value: Any) -> Any:
 
 @_primitive
 def _accumulate(typer: Any, values: Any, n: Any, start: Any, sums: Any) -> Any:
-    def emit(builder: Any, source: Any, count: Any, first: Any, target: Any) -> Any:
-        kind = ir.VectorType(first.type, _VECTOR)
-        zeros = kind([0] * _VECTOR)
-
-        def pick(vector: Any, lanes: list[int]) -> Any:
-            """Lanes past the last are zero."""
-            return builder.shuffle_vector(vector, zeros, ir.VectorType(_INT32, _VECTOR)(lanes))
-
-        def at(array: Any, index: Any) -> Any:
-            return builder.bitcast(
-                builder.gep(builder.bitcast(array, source.type), [index]), kind.as_pointer()
-            )
-
-        spread = pick(builder.insert_element(zeros, first, _INT32(0)), [0] * _VECTOR)
-        before = cgutils.alloca_once_value(builder, spread)
-        with cgutils.for_range_slice(builder, _INT64(0), count, _INT64(_VECTOR)) as (index, _):
-            own = builder.load(at(source, index), align=4)
-            for shift in (1, 2, 4):
-                own = builder.add(own, pick(own, [_VECTOR] * shift + [*range(_VECTOR - shift)]))
-            earlier = builder.load(before)
-            builder.store(builder.add(earlier, own), at(target, index), align=4)
-            builder.store(builder.add(earlier, pick(own, [_VECTOR - 1] * _VECTOR)), before)
-        return builder.extract_element(builder.load(before), _INT32(0))
-
-    return values.dtype(values, types.int64, values.dtype, sums), _code(emit)
+    return values.dtype(values, types.int64, values.dtype, sums), _code(cpu_vectors.accumulate)
 
 
 @_primitive
 def _deal_out(typer: Any, items: Any, flags: Any, front: Any, back: Any) -> Any:
-    def emit(builder: Any, source: Any, marks: Any, first: Any, end: Any) -> Any:
-        kind, bytes_, bits = (ir.VectorType(ir.IntType(n), 16) for n in (32, 8, 1))
-        name = "llvm.experimental.vector.compress.v16i32"
-        signature, anything = ir.FunctionType(kind, [kind, bits, kind]), kind(ir.Undefined)
-        compress = cgutils.get_or_insert_function(builder.module, signature, name)
-        own = builder.load(builder.bitcast(source, kind.as_pointer()), align=4)
-        marked = builder.load(builder.bitcast(marks, bytes_.as_pointer()), align=1)
-        chosen = builder.icmp_unsigned("!=", marked, bytes_([0] * 16))
-        left, right = (
-            builder.call(compress, [own, x, anything]) for x in (chosen, builder.not_(chosen))
-        )
-        right = builder.shuffle_vector(right, anything, kind([*range(15, -1, -1)]))
-        for vector, place in ((left, first), (right, builder.gep(end, [_INT64(-16)]))):
-            builder.store(vector, builder.bitcast(place, kind.as_pointer()), align=4)
-        return builder.zext(builder.ctpop(builder.bitcast(chosen, ir.IntType(16))), _INT64)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        can_compress = "+avx512f" in context.codegen().magic_tuple()[2]
+        deal = cpu_vectors.deal_by_compressing if can_compress else cpu_vectors.deal_one_by_one
+        return deal(builder, *arguments)
 
-    return types.int64(items, flags, front, back), _code(emit)
+    return types.int64(items, flags, front, back), emit
 
 
 @_primitive

@@ -101,7 +101,7 @@ def accumulate(values: Any, n: int, start: int, sums: Any) -> Any:
 
 
 def deal_out(items: Any, flags: Any, front: Any, back: Any) -> int:
-    """Only under `SOLO`: of 16 int32 items, write those with a flag byte from `front` on, and the
+    """Only under `SOLO`: of 16 int32 items, write those with a flag byte of 1 from `front` on, and the
     others downwards from just before `back`. It spoils up to 16 places at each. Count the first.
     """
     _outside_kernel()

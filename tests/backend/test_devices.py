@@ -1,4 +1,6 @@
+import os
 import pickle
+import platform
 import subprocess
 import sys
 
@@ -85,3 +87,18 @@ def test_compiled_code_is_reused_unless_it_is_damaged(tmp_path, monkeypatch):
     assert cached_code(variant, "chip", lambda: b"fourth") == b"fourth"
     monkeypatch.setenv("GPUENS_CACHE_DIR", str(path / "no folder"))
     assert cached_code(variant, "chip", lambda: b"fifth") == b"fifth"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 processor")
+def test_a_processor_with_narrow_vectors_gives_the_same_model():
+    code = (
+        "import gpuens, joblib, numpy as np; X = np.random.default_rng(0).normal(size=(9000, 5));"
+        "model = gpuens.GradientBoostingRegressor(random_state=0).fit(X, X[:, 0] * X[:, 1]);"
+        "print(joblib.hash(model.predict(X)))"
+    )
+    old = {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": "+sse4.2,+popcnt"}
+    ours, theirs = (
+        subprocess.run([sys.executable, "-c", code], env={**os.environ, **x}, capture_output=True)
+        for x in ({}, old)
+    )
+    assert ours.stdout == theirs.stdout != b"" and b"remark" not in theirs.stderr
