@@ -101,8 +101,8 @@ def accumulate(values: Any, n: int, start: int, sums: Any) -> Any:
 
 
 def deal_out(items: Any, flags: Any, front: Any, back: Any) -> int:
-    """Only under `SOLO`: of 16 int32 items, write those with a flag byte of 1 from `front` on, and the
-    others downwards from just before `back`. It spoils up to 16 places at each. Count the first.
+    """Only under `SOLO`: of 16 int32 items, count those whose flag byte is 1 and write them from
+    `front` on, and the others downwards from just before `back`. It spoils 16 places at each.
     """
     _outside_kernel()
 
