@@ -8,9 +8,8 @@ from pathlib import Path
 
 from . import report
 from .cases import cases
-from .contenders import contenders
 from .grid import sampled_cases
-from .measure import measure, peak_megabytes, warmed_up
+from .measure import compare
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -34,14 +33,9 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"--seed {options.seed} draws these cases again.", file=sys.stderr)
     for case in fixed or sampled_cases(options.sample, options.rows, options.seed):
         if re.search(options.only, case.name):
-            entered = contenders(case.family, case.data.kind, case.settings, options.device)
-            entered = warmed_up(
-                case, [each for each in entered if each.name not in options.without]
+            results[case.name] = compare(
+                case, options.device, options.repeats, options.without, options.memory
             )
-            results[case.name] = measure(case, entered, options.repeats)
-            if options.memory:
-                for contender, result in zip(entered, results[case.name], strict=True):
-                    result.peak_megabytes = peak_megabytes(case, contender)
             print(report.table_rows(case.name, results[case.name]), flush=True)
             report.write(options.output, options.device, results)
 

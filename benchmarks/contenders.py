@@ -47,7 +47,8 @@ def _boosters(kind: str, settings: dict[str, Any], device: str) -> list[Contende
     """Matched in rounds, rate, depth, bins, penalty and the smallest leaf."""
     depth, leaf = settings["max_depth"], settings.get("min_samples_leaf", 1)
     l2, subsample = settings["l2_regularization"], settings.get("subsample", 1.0)
-    shared = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": depth, "reg_lambda": l2}
+    n_rounds = settings.get("n_estimators", 100)
+    shared = {"n_estimators": n_rounds, "learning_rate": 0.1, "max_depth": depth, "reg_lambda": l2}
     shared |= {"min_child_weight": 0, "subsample": subsample}
     light = {**shared, "num_leaves": 2**depth, "min_child_samples": leaf, "verbose": -1}
     light |= {"min_child_weight": 1e-3, "subsample_freq": int(subsample < 1)}
@@ -60,12 +61,23 @@ def _boosters(kind: str, settings: dict[str, Any], device: str) -> list[Contende
     ]
     if kind != "Ranker":
         peers.append(Contender("hessboost", "hessboost.sklearn", f"Hessboost{kind}", shared))
-        bonsai = {"learning_rate": 0.1, "max_depth": depth, "grower": "depthwise"}
+        bonsai = {
+            "n_iters": n_rounds,
+            "learning_rate": 0.1,
+            "max_depth": depth,
+            "grower": "depthwise",
+        }
         tree = {"lambda_l2": l2, "min_child_hess": 0.0, "min_data_in_leaf": leaf}
         bonsai |= {"params": {f"tree.{name}": x for name, x in tree.items()}}
         bonsai |= {"subsample": subsample} if subsample < 1 else {}
         bonsai |= {"device": device} if device.startswith("cuda") else {}
         peers.append(Contender("bonsai-gbt", "bonsai", f"Bonsai{kind}", bonsai))
+    if kind != "Ranker" and subsample == 1:
+        own = {"max_iter": n_rounds, "max_depth": depth, "max_leaf_nodes": None}
+        own |= {"l2_regularization": l2, "min_samples_leaf": leaf, "early_stopping": False}
+        peers.append(
+            Contender("scikit-learn", "sklearn.ensemble", f"HistGradientBoosting{kind}", own)
+        )
     if device.startswith("cuda"):
         peers.insert(
             0, Contender("XGBoost, GPU", "xgboost", f"XGB{kind}", {**shared, "device": device})

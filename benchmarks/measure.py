@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ import joblib
 import numpy as np
 
 from .cases import Case
-from .contenders import Contender
+from .contenders import Contender, contenders
 
 #: Runs are repeated until a contender has had this long.
 _ENOUGH_SECONDS = 10
@@ -47,10 +47,10 @@ def _warm_up(case: Case, contender: Contender) -> None:
     contender.fit(*data.training(rows)).predict(data.X_test[:10])
 
 
-def warmed_up(case: Case, contenders: list[Contender]) -> list[Contender]:
+def _warmed_up(case: Case, entered: list[Contender]) -> list[Contender]:
     """Those that take this case's data."""
     able = []
-    for contender in contenders:
+    for contender in entered:
         try:
             _warm_up(case, contender)
             able.append(contender)
@@ -61,11 +61,11 @@ def warmed_up(case: Case, contenders: list[Contender]) -> list[Contender]:
     return able
 
 
-def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Result]:
+def _measure(case: Case, entered: list[Contender], repeats: int) -> list[Result]:
     """The best time of up to `repeats` runs each."""
-    data, results = case.data, [Result(each.name) for each in contenders]
+    data, results = case.data, [Result(each.name) for each in entered]
     for repeat in range(repeats):
-        for contender, result in zip(contenders, results, strict=True):
+        for contender, result in zip(entered, results, strict=True):
             if repeat and repeat * result.fit_seconds > _ENOUGH_SECONDS:
                 continue
             seconds, model = timed(contender.fit, *data.training())
@@ -84,13 +84,25 @@ def measure(case: Case, contenders: list[Contender], repeats: int) -> list[Resul
     return results
 
 
+def compare(
+    case: Case, device: str, repeats: int = 3, without: Sequence[str] = (), memory: bool = False
+) -> list[Result]:
+    """gpuens first, then the installed peers that take this case's data."""
+    entered = contenders(case.family, case.data.kind, case.settings, device)
+    entered = _warmed_up(case, [each for each in entered if each.name not in without])
+    results = _measure(case, entered, repeats)
+    for contender, result in zip(entered, results, strict=True):
+        result.peak_megabytes = _peak_megabytes(case, contender) if memory else None
+    return results
+
+
 def _fit_and_read_peak(contender: Contender, path: Path) -> float:
     contender.fit(*joblib.load(path))
     # Unlike getrusage's, this peak does not start from the parent's.
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def peak_megabytes(case: Case, contender: Contender) -> float:
+def _peak_megabytes(case: Case, contender: Contender) -> float:
     """Of a fresh Linux process that imports the library, loads the data and fits."""
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:

@@ -1,6 +1,6 @@
 """Ensemble learning with scikit-learn's API, on NVIDIA GPUs and CPUs."""
 
-from . import losses, plot
+from . import explain, export, losses, plot
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor
 from .bagging import BaggingClassifier, BaggingRegressor
 from .forest import (
@@ -38,6 +38,8 @@ __all__ = [
     "VotingClassifier",
     "VotingRegressor",
     "ensemble_error",
+    "explain",
+    "export",
     "load",
     "losses",
     "plot",

@@ -19,6 +19,7 @@ from ._members import describe_member, joins, on_device, take_rows, tree_members
 from ._tree_model import CRITERION_SYNONYMS, check_row_count, growth_limits
 from .backend import Device, get_device
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
+from .engine.columns import by_columns
 from .engine.trees import Trees, concatenate
 from .inputs.features import (
     DESCRIPTION,
@@ -97,7 +98,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         categorical, named = categorical_columns(self), copy.copy(tree)
         copy_description(self, named)
         learner = TreeLearner(
-            X=X.tocsc() if sparse.issparse(X) else X,
+            X=by_columns(X),
             rows=rows,
             categorical=categorical,
             criterion=CRITERION_SYNONYMS.get(tree.criterion, tree.criterion),

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.model_selection import train_test_split
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -20,6 +19,7 @@ from .backend import Device, get_device
 from .engine import prediction
 from .engine.boosting.gradient import GradientRounds, GradientTask
 from .engine.boosting.objective import Objective
+from .engine.columns import by_columns, by_rows
 from .engine.levels.records import IN_BAG, OUT_OF_BAG, VALIDATION
 from .engine.trees import Trees, concatenate, is_leaf
 from .inputs.features import categorical_columns
@@ -154,17 +154,14 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         own_starts = []
         for sample, start in zip(samples, starts, strict=True):
             if resumes:
-                X = sample.X.tocsr() if sparse.issparse(sample.X) else sample.X
+                X = by_rows(sample.X)
                 start = device.run(prediction.predict_sums, self._trees, X, start)
             own = start[sample.rows] if np.ndim(start) == 2 else np.full((1, n_outputs), start)
             own_starts.append(own.T)
         weights, weight_scale = _relative_weights(samples)
         categorical = categorical_columns(self)
         task = GradientTask(
-            parts=[
-                (each.X.tocsc() if sparse.issparse(each.X) else each.X, each.rows)
-                for each in samples
-            ],
+            parts=[(by_columns(each.X), each.rows) for each in samples],
             categorical=categorical,
             y=samples[0].y if len(samples) == 1 else np.concatenate([each.y for each in samples]),
             weights=weights,

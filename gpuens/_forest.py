@@ -28,6 +28,7 @@ from ._tree_model import (
 from .backend import Device, get_device
 from .backend.foreign import on_host
 from .engine import prediction
+from .engine.columns import by_rows
 from .engine.growth import Task, grow_forest
 from .engine.trees import concatenate
 from .inputs.results import follows_input
@@ -125,7 +126,7 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         return None
 
     def _score_out_of_bag(self, device: Device, task: Task) -> None:
-        X = task.X.tocsr() if sparse.issparse(task.X) else task.X
+        X = by_rows(task.X)
         outputs = device.run(
             prediction.predict_out_of_bag, self._trees, X, self._bootstrap, self._seeds
         )

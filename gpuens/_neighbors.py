@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
 from sklearn.neighbors._base import KNeighborsMixin
 from sklearn.utils import check_scalar
@@ -16,6 +15,7 @@ from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
 from ._tree_model import check_row_count
 from .backend import get_device
 from .backend.foreign import on_host
+from .engine.columns import by_rows
 from .engine.neighbors import Metric, Points, Views, nearest
 from .engine.neighbors.search import OVERFLOW
 from .engine.neighbors.space import largest_magnitude
@@ -165,7 +165,7 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
             (distances[queries],), (rows[queries],) = found
 
         whole = Views(*(np.ones((1, n), np.uint8) for n in points.values.shape))
-        search(self, self, points, whole, X.tocsr() if sparse.issparse(X) else X, k + is_own, take)
+        search(self, self, points, whole, by_rows(X), k + is_own, take)
         if is_own:
             others = rows != np.arange(len(rows))[:, None]
             others[others.all(axis=1), -1] = False

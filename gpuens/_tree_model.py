@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import _check_monotonic_cst, check_consistent_length, check_is_fitted
@@ -13,6 +12,7 @@ from sklearn.utils.validation import _check_monotonic_cst, check_consistent_leng
 from ._fitting import DEVICE_CONSTRAINTS
 from .backend import Device, get_device
 from .engine import prediction
+from .engine.columns import by_columns, by_rows
 from .engine.growth import MAX_ROWS, Limits, Task
 from .engine.trees import Trees, run_starts
 from .inputs.features import categorical_columns, read_features, read_training_features
@@ -118,7 +118,7 @@ def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device,
         check_is_fitted(model, "_trees")
     X = read_features(model, X, check_names)
     device = get_device(model.device, model.n_jobs, X.shape[0] * len(model._trees), X, strict=False)
-    return device, X.tocsr() if sparse.issparse(X) else X
+    return device, by_rows(X)
 
 
 class TreeModel:
@@ -153,7 +153,7 @@ class TreeModel:
         categorical = categorical_columns(self)
         n_live = len(y) if weights is None else int(np.count_nonzero(weights))
         return Task(
-            X=X.tocsc() if sparse.issparse(X) else X,
+            X=by_columns(X),
             categorical=categorical,
             y=y,
             n_outputs=n_outputs,

@@ -99,10 +99,7 @@ class TreeView:
     @_derived
     def value(self) -> Any:
         """Shape (node_count, n_outputs, max_n_classes)."""
-        flat, weight = self.trees.leaf_values().toarray(), self.trees.weight[:, None]
-        for nodes, left, right in self._upwards():
-            right_share = weight[right] / weight[nodes]
-            flat[nodes] = flat[left] + (flat[right] - flat[left]) * right_share
+        flat = self.trees.node_means(self.trees.leaf_values().toarray())
         value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = flat
         return value

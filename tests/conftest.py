@@ -1,3 +1,4 @@
+import sys
 from contextlib import nullcontext
 
 import pytest
@@ -69,3 +70,10 @@ def emulate(request):
     """`with emulate() as costs:` makes "cuda" the emulated device."""
     _require_emulator(request.config)
     return emulator.installed
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

@@ -72,3 +72,41 @@ def decides(model, X):
     if is_ranker(model):
         return predicted > (predicted.min() + predicted.max()) / 2
     return predicted == 1 if is_classifier(model) else predicted > 0.5
+
+
+_TREES = _pair("DecisionTree", random_state=0)
+#: Models that are one sum of trees.
+SUMS = [
+    *_FORESTS,
+    *_TREES,
+    *_pair("ExtraTrees", n_estimators=5, max_depth=4, random_state=0),
+    *(
+        kind(tree, 6, max_features=0.7, random_state=0)
+        for kind, tree in zip(
+            (gpuens.BaggingClassifier, gpuens.BaggingRegressor), _pair("DecisionTree"), strict=True
+        )
+    ),
+    *_BOOSTERS,
+    gpuens.GradientBoostingClassifier(loss="exponential", n_estimators=9, random_state=0),
+    gpuens.GradientBoostingRegressor(loss="poisson", n_iter_no_change=2, tol=0.01, random_state=0),
+    gpuens.GradientBoostingRegressor(min_impurity_decrease=0.2, init="zero", random_state=0),
+    gpuens.GradientBoostingRanker(n_estimators=10, random_state=0),
+    gpuens.AdaBoostClassifier(gpuens.DecisionTreeClassifier(max_depth=2), random_state=0),
+    gpuens.AdaBoostClassifier(
+        gpuens.DecisionTreeClassifier(max_depth=3, splitter="random"),
+        n_estimators=9,
+        random_state=0,
+    ),
+    gpuens.VotingClassifier(
+        [("a", _FORESTS[0]), ("b", _TREES[0])], voting="soft", weights=[3, 1.1]
+    ),
+    gpuens.VotingRegressor([("a", _FORESTS[1]), ("b", _BOOSTERS[1])], weights=[1, 2]),
+]
+each_sum = pytest.mark.parametrize("model", SUMS, ids=name_of)
+
+
+def with_categories(model):
+    """The first column becomes categorical. Bagged trees then keep all columns."""
+    changes = {name: [0] for name in model.get_params() if "categorical" in name}
+    changes |= {"max_features": 1.0} if hasattr(model, "bootstrap_features") else {}
+    return clone(model).set_params(**changes)

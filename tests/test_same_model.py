@@ -200,3 +200,17 @@ def test_a_cpus_short_cuts_change_nothing(emulate, seed):
     expected = clone(model).set_params(device="cpu").fit(X, y)
     rehearse(model, X, y, 1 << 28)
     assert_same_trees(model, expected)
+
+
+@pytest.mark.parametrize(
+    "model", [RandomForestRegressor(4), GradientBoostingRegressor(n_estimators=4)], ids=str
+)
+def test_a_progress_bar_costs_no_waits(emulate, monkeypatch, capsys, model):
+    monkeypatch.setattr(chunks, "_BATCH_SECONDS", np.inf)
+    waits = []
+    for verbose in (0, 1):
+        with emulate() as costs:
+            fit_on("cuda", model, *make_data(n_rows=90), verbose=verbose)
+            waits.append(costs["waits"])
+        assert ("4/4" in capsys.readouterr().err) == verbose
+    assert waits[0] == waits[1]

@@ -6,13 +6,13 @@ from typing import Any
 
 import joblib
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_consistent_length
 
 from .._neighbors import class_shares, metric_of, require_finite, search, shares_of
 from ..backend import Device
 from ..backend.foreign import on_host
+from ..engine.columns import by_rows
 from ..engine.neighbors import Points, Views
 from ..engine.neighbors.search import OVERFLOW
 from ..inputs.features import read_features, read_training_features
@@ -55,7 +55,7 @@ class NeighborBag:
         sums = np.zeros((X.shape[0], getattr(owner, "n_classes_", None) or owner._y.shape[1]))
         n_votes, (n_rows, n_features) = np.zeros(len(sums)), owner._points.values.shape
         pairs = zip(owner._draws.row_counts(), owner._draws.features, strict=True)
-        X, k = X.tocsr() if sparse.issparse(X) else X, self.template.n_neighbors
+        X, k = by_rows(X), self.template.n_neighbors
         while wave := list(islice(pairs, _WAVE_ROWS // n_rows + 1)):
             views = Views(
                 np.stack([counts for counts, _ in wave]),

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from .._members import describe_member
 from .._tree_model import evaluation_of, n_drawn_features
 from ..backend import Device
 from ..engine import prediction
+from ..engine.columns import by_rows
 from ..engine.growth import grow_forest
 from ..engine.trees import concatenate, feature_of, is_leaf
 from ..inputs.features import copy_description
@@ -72,7 +72,7 @@ class TreeBag:
         return device.run(prediction.predict_sums, owner._trees, X) / len(owner._trees)
 
     def out_of_bag(self, owner: Any, device: Device, task: Any) -> np.ndarray:
-        X, draws = task.X.tocsr() if sparse.issparse(task.X) else task.X, owner._draws
+        X, draws = by_rows(task.X), owner._draws
         return device.run(
             prediction.predict_out_of_bag, owner._trees, X, draws.row_draws[0][0], draws.seeds
         )

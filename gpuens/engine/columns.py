@@ -57,6 +57,15 @@ def float_type(dtype: np.dtype) -> type:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
+def by_rows(X: Any) -> Any:
+    """In a form whose rows can be sliced quickly."""
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def by_columns(X: Any) -> Any:
+    return X.tocsc() if sparse.issparse(X) else X
+
+
 def dense_floats(X: Any) -> np.ndarray:
     dense = X.toarray() if sparse.issparse(X) else X
     return np.ascontiguousarray(dense, float_type(X.dtype))

@@ -37,7 +37,6 @@ from .trees import (
     subset_bit,
 )
 
-#: `_step` reads word 0.
 _NO_EXTRAS = np.zeros(1, np.int64)
 _PAIR_BITS = 12
 _PAIRS = 1 << _PAIR_BITS
@@ -70,8 +69,8 @@ class Answers(NamedTuple):
     wants_leaves: Bool
 
 
-def _step(node: Node, extras: Int64s, row: Values) -> Int64:
-    """The distance to the child that the row goes to. Meaningless but safe on a leaf."""
+def distance_to_child(node: Node, extras: Int64s, row: Values) -> Int64:
+    """To the one that the row goes to. Meaningless but safe on a leaf."""
     x = float64(row[feature_of(node.link)])
     missing_left = (node.link & MISSING_LEFT) != 0
     goes_left = (x <= team.from_bits(node.value)) | ((x != x) & missing_left)
@@ -110,7 +109,7 @@ def _walk_by_lane(
                 at = model.starts[tree]
                 node = model.nodes[at]
                 while not is_leaf(node.link):
-                    at += _step(node, model.extras, values)
+                    at += distance_to_child(node, model.extras, values)
                     node = model.nodes[at]
                 _deliver(model, answers, tree, row, at)
 
@@ -141,7 +140,9 @@ def _walk_in_step(
                 walker = walkers[index]
                 node = model.nodes[walker >> _PAIR_BITS]
                 row = walker & ((1 << row_bits) - 1)
-                step = _step(node, model.extras, team.tail(values, row * queries.n_features))
+                step = distance_to_child(
+                    node, model.extras, team.tail(values, row * queries.n_features)
+                )
                 leaves[walker & (_PAIRS - 1)] = walker >> _PAIR_BITS
                 walkers[n_left] = walker + (step << _PAIR_BITS)
                 team.prefetch(model.nodes, (walker >> _PAIR_BITS) + step)
@@ -166,9 +167,13 @@ def walk_trees(task: Int32, model: Model, queries: Queries, answers: Answers) ->
 _walk_trees = Kernel(walk_trees, lanes=128)
 
 
+def extras_of(trees: Trees) -> np.ndarray:
+    """Never empty, since `distance_to_child` reads word 0."""
+    return trees.extras if len(trees.extras) else _NO_EXTRAS
+
+
 def _model_on(device: Device, trees: Trees) -> Model:
-    extras = trees.extras if len(trees.extras) else _NO_EXTRAS
-    nodes, starts, extras = device.resident(trees, (trees.nodes, trees.starts, extras))
+    nodes, starts, extras = device.resident(trees, (trees.nodes, trees.starts, extras_of(trees)))
     return Model(nodes, starts, extras, len(trees), trees.n_outputs)
 
 

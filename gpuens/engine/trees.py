@@ -163,6 +163,15 @@ class Trees:
         entries = bits.view(np.float64), outputs, run_starts(sizes)
         return sparse.csr_array(entries, shape=(len(links), self.n_outputs))
 
+    def node_means(self, leaves: np.ndarray) -> np.ndarray:
+        """Fill in each split's row of `leaves` with the weighted mean of its children's."""
+        for level in reversed(list(self.levels())):
+            nodes = level[self.links[level] >= 0]
+            left, right = nodes + 1, nodes + distance_of(self.links[nodes])
+            right_share = (self.weight[right] / self.weight[nodes])[:, None]
+            leaves[nodes] = leaves[left] + (leaves[right] - leaves[left]) * right_share
+        return leaves
+
     def with_leaves(self, values: np.ndarray, outputs: Any, n_outputs: int) -> "Trees":
         """The same splits, with one value per leaf; both arrays have an entry per leaf."""
         nodes, leaves = self.nodes.copy(), is_leaf(self.links)

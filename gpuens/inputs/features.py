@@ -78,6 +78,11 @@ def copy_description(source: Any, target: Any) -> None:
     vars(target).update((name, vars(source)[name]) for name in DESCRIPTION if name in vars(source))
 
 
+def feature_names(estimator: Any) -> list[str]:
+    numbered = (f"x{index}" for index in range(estimator.n_features_in_))
+    return list(getattr(estimator, "feature_names_in_", numbered))
+
+
 def categorical_columns(estimator: Any) -> np.ndarray:
     mask = estimator.is_categorical_
     return np.zeros(estimator.n_features_in_, bool) if mask is None else mask

@@ -1,0 +1,81 @@
+"""Why a model predicts what it does. It needs the extra `explain`."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import is_classifier
+
+from ._extras import import_extra
+from ._members import derived
+from ._tree_sum import as_tree_sum
+from .backend import get_device
+from .backend.foreign import on_host
+from .engine.columns import by_rows, dense_floats
+from .engine.explanation import Explainer
+from .inputs.features import feature_names, read_features
+
+__all__ = ["shap_values"]
+
+#: Explaining a row visits every node, where predicting it visits about this many of a tree's.
+_NODES_PER_WALK = 10
+
+
+def shap_values(model: Any, X: Any) -> Any:
+    """Exact path-dependent TreeSHAP, on the model's device, as a `shap.Explanation`.
+
+    Each row's `values` and `base_values` add up to the model's output: `predict` or
+    `predict_proba` for trees, forests, bagging and votes; the raw scores for boosting. The shape is
+    (n_rows, n_features), with a last axis if there are several outputs.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> from gpuens import RandomForestRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestRegressor(random_state=0).fit(X, y)
+    >>> why = shap_values(forest, X[:50])
+    >>> np.allclose(why.base_values + why.values.sum(axis=1), forest.predict(X[:50]))
+    True
+    """
+    shap = import_extra("shap", "explain")
+    total = as_tree_sum(model)
+    numbers = by_rows(read_features(total.reader, X))
+    work = numbers.shape[0] * len(total.trees.nodes) / _NODES_PER_WALK
+    name = model.device if model.device != "auto" else total.reader.device
+    n_jobs = total.reader.n_jobs if model.n_jobs is None else model.n_jobs
+    device = get_device(name, n_jobs, work, numbers, strict=False)
+    explainer, expected = derived(
+        total.trees, "shap", lambda: (Explainer(total.trees, total.leaves), total.expected_sums())
+    )
+    values = device.run(explainer.values, numbers)
+    values /= total.divisor
+    expected = np.tile(total.baseline + expected / total.divisor, (len(values), 1))
+    is_single = total.n_scores == 1
+    return shap.Explanation(
+        values[..., 0] if is_single else values,
+        expected[:, 0] if is_single else expected,
+        data=np.array(dense_floats(on_host(numbers))),
+        display_data=_as_given(X, numbers, total.reader._codes),
+        feature_names=feature_names(total.reader),
+        output_names=None if is_single else _output_names(model, total.n_scores),
+    )
+
+
+def _as_given(X: Any, numbers: Any, codes: dict[int, Any]) -> np.ndarray | None:
+    """With categories by name, for the plots that print a row."""
+    if not codes:
+        return None
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    shown = np.array(on_host(numbers), object)
+    for index in codes:
+        is_frame = isinstance(frame, nw.DataFrame)
+        given = frame[:, index].to_list() if is_frame else np.asarray(on_host(X), object)[:, index]
+        shown[:, index] = [str(each) for each in given]
+    return shown
+
+
+def _output_names(model: Any, n_outputs: int) -> list[str]:
+    if not is_classifier(model):
+        return [f"y{index}" for index in range(n_outputs)]
+    if isinstance(model.classes_, list):
+        return [f"y{i}={label}" for i, labels in enumerate(model.classes_) for label in labels]
+    return [str(label) for label in model.classes_]

@@ -1,0 +1,29 @@
+"""Models for other runtimes. What a format cannot express is refused, never approximated."""
+
+from typing import Any
+
+import numpy as np
+
+from .._tree_sum import as_tree_sum
+from ..backend.foreign import on_host
+from ..engine.columns import dense_floats
+from ..inputs.features import read_features
+from ._onnx import to_onnx
+from ._shap import to_shap
+from ._treelite import to_treelite
+
+__all__ = ["to_numbers", "to_onnx", "to_shap", "to_treelite"]
+
+
+def to_numbers(model: Any, X: Any) -> np.ndarray:
+    """X as the exported model takes it: float64, with categories as codes and NaN for missing.
+
+    >>> import pandas as pd
+    >>> from gpuens import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit(pd.DataFrame({"soil": ["clay", "sand"]}), [1, 2])
+    >>> to_numbers(tree, pd.DataFrame({"soil": ["sand", "peat"]}))
+    array([[ 1.],
+           [nan]])
+    """
+    numbers = read_features(as_tree_sum(model).reader, X)
+    return np.array(dense_floats(on_host(numbers)), np.float64)

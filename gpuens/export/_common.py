@@ -1,0 +1,42 @@
+"""What the runtimes' formats share: their limits, and the description of X and y."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from .._tree_sum import TreeSum, as_tree_sum
+from ..engine.trees import Trees, feature_of, subset_members
+from ..inputs.features import feature_names
+
+
+def predicting_sum(model: Any, target: str) -> TreeSum:
+    """For a format that must give the model's predictions, not only its scores."""
+    total = as_tree_sum(model)
+    if total.link is None:
+        raise ValueError(f"{target} cannot express the to_output of {total.reader._loss!r}.")
+    if isinstance(getattr(model, "classes_", None), list):
+        raise ValueError(f"The export to {target} takes no classifier of several columns of y.")
+    return total
+
+
+def description(model: Any, total: TreeSum) -> dict[str, str]:
+    """JSON texts, from which a service can turn its records into X, and outputs into labels."""
+    names, codes = feature_names(total.reader), total.reader._codes
+    facts: dict[str, Any] = {
+        "feature_names": names,
+        "categories": {names[index]: list(own.items()) for index, own in codes.items()},
+    }
+    if hasattr(model, "classes_"):
+        facts["classes"] = model.classes_.tolist()
+    return {name: json.dumps(value, default=str) for name, value in facts.items()}
+
+
+def codes_by_side(total: TreeSum, trees: Trees, splits: np.ndarray) -> tuple[Any, Any]:
+    """Which of its feature's codes go left at each of these subset splits, and which right."""
+    n_codes = np.zeros(trees.n_features, np.int64)
+    for index, codes in total.reader._codes.items():
+        n_codes[index] = max(codes.values(), default=-1) + 1
+    goes_left = subset_members(trees, splits)[:, 1:]
+    exists = np.arange(goes_left.shape[1]) < n_codes[feature_of(trees.links[splits]), None]
+    return goes_left & exists, ~goes_left & exists

@@ -1,0 +1,60 @@
+"""Trees as the dictionary that `shap.TreeExplainer` reads."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._tree_sum import as_tree_sum
+from .._tree_view import TreeView
+from ..engine.trees import feature_of, in_extras
+from ..inputs.features import feature_names
+
+
+def to_shap(model: Any) -> dict[str, Any]:
+    """The form that `shap.TreeExplainer` accepts, for its interaction and interventional values.
+
+    That form has no categorical splits. `gpuens.explain.shap_values` has, and is faster.
+
+    >>> import shap
+    >>> from gpuens import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
+    >>> shap.TreeExplainer(to_shap(tree)).shap_values(np.array([[1.0]]))
+    array([[5.]])
+    """
+    total = as_tree_sum(model)
+    trees = total.trees
+    subsets = trees.links[(trees.links >= 0) & in_extras(trees.links)]
+    if len(subsets):
+        name = feature_names(total.reader)[feature_of(subsets[0])]
+        raise ValueError(
+            f"shap's form cannot express the categorical splits on {name!r}. "
+            "Use gpuens.explain.shap_values."
+        )
+
+    def describe(index: int, first: int, last: int) -> dict[str, np.ndarray]:
+        tree = trees.tree(index)
+        view = TreeView(tree, trees.n_features, 1, {})
+        return {
+            "children_left": view.children_left,
+            "children_right": view.children_right,
+            "children_default": np.where(
+                view.missing_go_to_left, view.children_left, view.children_right
+            ),
+            "features": view.feature,
+            "thresholds": view.threshold,
+            "values": tree.node_means(total.leaves[first:last].toarray() / total.divisor),
+            "node_sample_weight": tree.weight.copy(),  # shap overwrites it
+        }
+
+    described = {
+        "trees": [describe(i, *ends) for i, ends in enumerate(pairwise(trees.starts.tolist()))],
+        "base_offset": total.baseline.copy(),
+        "input_dtype": np.float64,
+        "internal_dtype": np.float64,
+    }
+    if total.link == "identity":
+        described["tree_output"] = "probability" if hasattr(model, "classes_") else "raw_value"
+    elif total.link == "logistic" and total.sharpness == 1:
+        described |= {"tree_output": "log_odds", "objective": "binary_crossentropy"}
+    return described
