@@ -1,6 +1,6 @@
 """Ensemble learning with scikit-learn's API, on NVIDIA GPUs and CPUs."""
 
-from . import explain, export, losses, plot
+from . import dask, explain, export, losses, plot
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor
 from .bagging import BaggingClassifier, BaggingRegressor
 from .forest import (
@@ -37,6 +37,7 @@ __all__ = [
     "RandomForestRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "dask",
     "ensemble_error",
     "explain",
     "export",

@@ -20,6 +20,7 @@ from .engine import prediction
 from .engine.boosting.gradient import GradientRounds, GradientTask
 from .engine.boosting.objective import Objective
 from .engine.columns import by_columns, by_rows
+from .engine.crew import ALONE, Crew
 from .engine.levels.records import IN_BAG, OUT_OF_BAG, VALIDATION
 from .engine.trees import Trees, concatenate, is_leaf
 from .inputs.features import categorical_columns
@@ -49,27 +50,35 @@ class Sample(NamedTuple):
     rows: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
+    crew: Crew
+
+    def relative_weights(self) -> tuple[np.ndarray | None, float]:
+        """Weights of at most 1, or None if they are equal; and what 1 stands for."""
+        if self.weights is None:
+            return None, 1.0
+        scale = float(self.crew.most(self.weights.max(initial=0)))
+        are_equal = self.crew.least(self.weights.min(initial=np.inf)) == scale
+        return None if are_equal else self.weights / scale, scale
 
     def take(self, chosen: np.ndarray) -> "Sample":
         weights = None if self.weights is None else self.weights[chosen]
-        return Sample(self.X, self.rows[chosen], self.y[chosen], weights)
+        return Sample(self.X, self.rows[chosen], self.y[chosen], weights, self.crew)
 
 
-def live_sample(X: Any, y: np.ndarray, weights: np.ndarray | None) -> Sample:
-    whole = Sample(X, np.arange(len(y), dtype=np.int32), y, weights)
+def live_sample(X: Any, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> Sample:
+    whole = Sample(X, np.arange(len(y), dtype=np.int32), y, weights, crew)
     return whole if weights is None or weights.all() else whole.take(np.flatnonzero(weights))
 
 
 def _relative_weights(samples: list[Sample]) -> tuple[np.ndarray | None, float]:
-    """Weights of at most 1, or None if they are equal; and what 1 stands for."""
-    given = [np.ones(1) if each.weights is None else each.weights for each in samples]
-    scale = float(given[0].max())
-    if all(np.ptp(weights) == 0 for weights in given):
-        return None, scale
+    """End to end, with the first sample's scale."""
+    given = [each.relative_weights() for each in samples]
+    if all(weights is None for weights, _ in given):
+        return None, given[0][1]
     spread = [
-        np.broadcast_to(w / w.max(), each.y.shape) for w, each in zip(given, samples, strict=True)
+        np.ones(len(x.y)) if w is None else w for (w, _), x in zip(given, samples, strict=True)
     ]
-    return np.concatenate(spread), scale
+    return np.concatenate(spread), given[0][1]
 
 
 class _Patience:
@@ -144,12 +153,13 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         monitor: Callable[..., Any] | None = None,
     ) -> None:
         """Fit the first sample and validate on any second. `starts` are their X's first scores."""
-        check_row_count(sum(len(each.rows) for each in samples))
+        crew = samples[0].crew
+        check_row_count(crew.sum(sum(len(each.rows) for each in samples)))
         n_kept = self.n_estimators_ if resumes else 0
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
         if not len(seeds):
             return
-        n_outputs, n_rows = self.n_trees_per_iteration_, len(samples[0].rows)
+        n_outputs, n_rows = self.n_trees_per_iteration_, crew.sum(len(samples[0].rows))
         device = get_device(self.device, self.n_jobs, n_rows * len(seeds) * n_outputs, samples[0].X)
         own_starts = []
         for sample, start in zip(samples, starts, strict=True):
@@ -173,6 +183,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             learning_rate=float(self.learning_rate),
             subsample=float(self.subsample),
             l2=float(self.l2_regularization),
+            crew=crew,
         )
         self._rates: np.ndarray = self._rates if resumes else np.empty(0)
         self._templates: list[Any] = self._templates if resumes else []

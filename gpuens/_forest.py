@@ -28,7 +28,6 @@ from ._tree_model import (
 from .backend import Device, get_device
 from .backend.foreign import on_host
 from .engine import prediction
-from .engine.columns import by_rows
 from .engine.growth import Task, grow_forest
 from .engine.trees import concatenate
 from .inputs.results import follows_input
@@ -126,9 +125,8 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         return None
 
     def _score_out_of_bag(self, device: Device, task: Task) -> None:
-        X = by_rows(task.X)
         outputs = device.run(
-            prediction.predict_out_of_bag, self._trees, X, self._bootstrap, self._seeds
+            prediction.predict_out_of_bag, self._trees, task.X, self._bootstrap, self._seeds
         )
         truth, estimate, metric = self._keep_oob_outputs(task.y, outputs)
         metric = self.oob_score if callable(self.oob_score) else metric

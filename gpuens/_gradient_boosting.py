@@ -18,6 +18,7 @@ from ._boosted_model import (
 )
 from ._fitting import all_or_nothing
 from ._members import take_rows
+from .engine.crew import ALONE, Crew, own_rows
 from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_single_target, read_weights
 from .losses import Loss
@@ -62,10 +63,15 @@ class GradientBoosting(BoostedModel):
                 f"With warm_start, {loss!r} cannot go on from the scores of {self._loss!r}."
             )
         self._loss = loss
-        y, weights = self._read_targets(y, sample_weight, learns=not resumes)
-        numbers = read_features(self, X) if resumes else read_training_features(self, X, weights)
+        X, crew = own_rows(X)
+        y, weights = self._read_targets(y, sample_weight, not resumes, crew)
+        numbers = (
+            read_features(self, X)
+            if resumes
+            else read_training_features(self, X, weights, crew=crew)
+        )
         check_consistent_length(numbers, y)
-        samples, given = [live_sample(numbers, y, weights)], [X]
+        samples, given = [live_sample(numbers, y, weights, crew)], [X]
         if X_val is not None:
             held = read_features(self, X_val), *self._read_targets(y_val, sample_weight_val, False)
             check_consistent_length(*held)
@@ -73,7 +79,8 @@ class GradientBoosting(BoostedModel):
         elif self.n_iter_no_change is not None:
             samples, given = self._divide(samples[0], resumes), [X, X]
         for sample in samples:
-            self._loss._check_targets(sample.y)
+            if len(sample.y):
+                self._loss._check_targets(sample.y)
 
         if not resumes:
             self._fit_start(X, samples[0])
@@ -82,18 +89,25 @@ class GradientBoosting(BoostedModel):
         self._boost(samples, starts, objective, resumes, monitor)
         return self
 
-    def _read_targets(self, y: Any, sample_weight: Any, learns: bool) -> tuple[np.ndarray, Any]:
+    def _read_targets(
+        self, y: Any, sample_weight: Any, learns: bool, crew: Crew = ALONE
+    ) -> tuple[np.ndarray, Any]:
         y = read_single_target(self, y, numeric=not is_classifier(self))
-        return self._encode_targets(y, read_weights(sample_weight, y), learns)
+        return self._encode_targets(y, read_weights(sample_weight, y, crew), learns, crew)
 
     def _divide(self, sample: Sample, resumes: bool) -> list[Sample]:
-        halves = self._hold_out(len(sample.y), resumes, sample.y if is_classifier(self) else None)
-        fitted, held = (sample.take(rows) for rows in halves)
-        if is_classifier(self) and not np.isin(held.y, fitted.y).all():
+        crew, strata = sample.crew, None
+        if is_classifier(self):
+            compact = sample.y.astype(np.min_scalar_type(self.n_trees_per_iteration_))
+            strata = crew.join(compact, sample.rows)
+        is_held = np.zeros(crew.sum(len(sample.y)), bool)
+        is_held[self._hold_out(len(is_held), resumes, strata)[1]] = True
+        if strata is not None and not np.isin(strata[is_held], strata[~is_held]).all():
             raise ValueError(
                 "The training data after the early stopping split is missing some classes."
             )
-        return [fitted, held]
+        own = is_held[crew.places(sample.rows)] if crew.size > 1 else is_held
+        return [sample.take(np.flatnonzero(chosen)) for chosen in (~own, own)]
 
     def _fit_start(self, X: Any, sample: Sample) -> None:
         if self.init is None:
@@ -131,13 +145,17 @@ class GradientBoosting(BoostedModel):
     def _resolve_loss(self) -> Loss:
         raise NotImplementedError
 
-    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+    def _encode_targets(
+        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
         """Floats for the engine, and the rows' final weights. Only if it `learns` may y be new."""
         raise NotImplementedError
 
     def _best_constant(self, sample: Sample) -> np.ndarray:
-        weights = None if sample.weights is None else sample.weights / sample.weights.max()
-        return np.array([self._loss.baseline(sample.y, weights)])
+        weights, _ = sample.relative_weights()
+        # Only the losses that a crew can fit take one.
+        crew = {"crew": sample.crew} if sample.crew.size > 1 else {}
+        return np.array([self._loss.baseline(sample.y, weights, **crew)])
 
     def _constant_estimator(self, output: np.ndarray) -> Any:
         raise NotImplementedError

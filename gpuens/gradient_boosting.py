@@ -15,8 +15,14 @@ from ._boosted_model import Sample
 from ._fitting import store_parameters
 from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
 from .backend.foreign import on_host
+from .engine.crew import Crew
 from .inputs.results import follows_input
-from .inputs.targets import apply_class_weight, check_target_range, encode_labels, known_labels
+from .inputs.targets import (
+    apply_class_weight,
+    check_target_range,
+    encode_shared_labels,
+    known_labels,
+)
 
 _CLASSIFICATION_LOSSES = {"log_loss": losses.LogLoss, "exponential": losses.Exponential}
 _REGRESSION_LOSSES: dict[str, Any] = {
@@ -102,21 +108,27 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
     def _resolve_loss(self) -> losses.Loss:
         return _resolve(self.loss, _CLASSIFICATION_LOSSES, _REGRESSION_LOSSES)
 
-    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+    def _encode_targets(
+        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
         if learns:
-            (self.classes_,), columns = encode_labels(y[:, None])
+            self.classes_, labels = encode_shared_labels(y, crew)
             self.n_classes_ = len(self.classes_)
             self.n_trees_per_iteration_ = 1 if self.n_classes_ == 2 else self.n_classes_
-        labels = columns[:, 0] if learns else known_labels(y, self.classes_)
-        weights = apply_class_weight(self.class_weight, y, labels[:, None], weights, weights)
-        if learns and np.count_nonzero(np.bincount(labels, weights)) < 2:
+        else:
+            labels = known_labels(y, self.classes_)
+        weights = apply_class_weight(self.class_weight, y, labels[:, None], weights, weights, crew)
+        is_present = crew.most(np.bincount(labels, weights, self.n_classes_) > 0)
+        if learns and is_present.sum() < 2:
             raise ValueError("y has 1 class with a positive weight, but at least 2 are required.")
         return labels.astype(np.float64), weights
 
     def _best_constant(self, sample: Sample) -> np.ndarray:
         if self.n_classes_ == 2:
             return super()._best_constant(sample)
-        priors = losses.log_priors(sample.y, sample.weights, self.n_classes_)
+        priors = losses.log_priors(
+            sample.y, sample.relative_weights()[0], self.n_classes_, sample.crew
+        )
         return priors - priors.mean()
 
     def _constant_estimator(self, output: np.ndarray) -> Any:
@@ -239,7 +251,9 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         alpha = [self.alpha] if self.loss in ("huber", "quantile") else []
         return _resolve(self.loss, _REGRESSION_LOSSES, _CLASSIFICATION_LOSSES, *alpha)
 
-    def _encode_targets(self, y: np.ndarray, weights: Any, learns: bool) -> tuple[np.ndarray, Any]:
+    def _encode_targets(
+        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+    ) -> tuple[np.ndarray, Any]:
         check_target_range(y, weights, counts=False)
         self.n_trees_per_iteration_ = 1
         return y, weights

@@ -12,6 +12,7 @@ from scipy.optimize import minimize_scalar
 
 from .engine.boosting import formulas
 from .engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
+from .engine.crew import ALONE, Crew
 
 __all__ = [
     "AbsoluteError",
@@ -128,8 +129,12 @@ class _Compiled(Loss):
             return formulas.on_host(type(self)._formula, self._parameter_for(y, raw), y, raw)
         return tuple(map(xp.asarray, _Compiled.evaluate(self, xp.asnumpy(y), xp.asnumpy(raw))))
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(y[0] + np.average(y - y[0], weights=weights))  # exact if y is constant
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
+        """The mean, which is exact if y is constant."""
+        lowest = crew.least(np.min(y, initial=np.inf))
+        if weights is None:
+            return float(lowest + crew.total(y - lowest) / crew.sum(len(y)))
+        return float(lowest + crew.total((y - lowest) * weights) / crew.total(np.asarray(weights)))
 
     def _objective(self, n_outputs: int) -> Objective:
         objective = super()._objective(n_outputs)
@@ -157,7 +162,7 @@ class SquaredError(_Compiled):
 class _Robust(_Compiled):
     _leaf_quantile = 0.5
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:  # type: ignore[override]
         return float(np.quantile(y, self._leaf_quantile, method="inverted_cdf", weights=weights))
 
     def _objective(self, n_outputs: int) -> Objective:
@@ -236,8 +241,8 @@ class _LogLink(_Compiled):
             raise ValueError(f"With the loss {self!r}, init must predict positive values.")
         return np.log(output)
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        mean = super().baseline(y, weights)
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
+        mean = super().baseline(y, weights, crew)
         if mean <= 0:
             raise ValueError(f"The loss {self!r} needs a y with a positive sum.")
         return math.log(mean)
@@ -306,8 +311,8 @@ class LogLoss(_Compiled):
     _formula = formulas.logistic
     max_step = _MAX_LOG_STEP
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        negative, positive = log_priors(y, weights, 2)
+    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
+        negative, positive = log_priors(y, weights, 2, crew)
         return float(self.from_output(positive - negative))
 
     def _objective(self, n_outputs: int) -> Objective:
@@ -336,6 +341,8 @@ class Exponential(_Compiled):
             raise ValueError("loss='exponential' is only suitable for a binary classification.")
 
 
-def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
-    totals = np.bincount(np.asarray(y, np.intp), weights, n_classes)
+def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int, crew: Crew) -> np.ndarray:
+    totals = crew.totals(
+        np.asarray(y, np.intp), None if weights is None else np.asarray(weights), n_classes
+    )
     return np.array([math.log(max(share, _RAREST)) for share in totals / totals.sum()])

@@ -12,7 +12,6 @@ from .._members import describe_member
 from .._tree_model import evaluation_of, n_drawn_features
 from ..backend import Device
 from ..engine import prediction
-from ..engine.columns import by_rows
 from ..engine.growth import grow_forest
 from ..engine.trees import concatenate, feature_of, is_leaf
 from ..inputs.features import copy_description
@@ -72,7 +71,7 @@ class TreeBag:
         return device.run(prediction.predict_sums, owner._trees, X) / len(owner._trees)
 
     def out_of_bag(self, owner: Any, device: Device, task: Any) -> np.ndarray:
-        X, draws = by_rows(task.X), owner._draws
+        X, draws = task.X, owner._draws
         return device.run(
             prediction.predict_out_of_bag, owner._trees, X, draws.row_draws[0][0], draws.seeds
         )

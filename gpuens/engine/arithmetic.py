@@ -51,6 +51,11 @@ def from_order(order: Int64) -> Float64:
     return team.from_bits(order ^ ((order >> 63) & _MAGNITUDE))
 
 
+def rounded(value: Float64) -> Float64:
+    """For magnitudes below 2 ** 51."""
+    return (value + _ROUNDER) - _ROUNDER
+
+
 def nearest(value: Float64) -> Int64:
     """For magnitudes below 2 ** 51."""
     return team.to_bits(value + _ROUNDER) - team.to_bits(_ROUNDER)
@@ -75,8 +80,8 @@ def exact_sum(values: Float64s, n: Int32) -> Float64:
 def exp(value: Float64) -> Float64:
     """To about 3e-16. The argument is held within 600 of zero, so sums stay finite and positive."""
     x = clip(value, -600, 600)
-    rounded = x * (1 / _LN2) + _ROUNDER
-    whole = rounded - _ROUNDER
+    shifted = x * (1 / _LN2) + _ROUNDER
+    whole = shifted - _ROUNDER
     r = (x - whole * _LN2_HIGH) - whole * _LN2_LOW
     r2 = r * r
     r4 = r2 * r2
@@ -85,7 +90,7 @@ def exp(value: Float64) -> Float64:
     middle += r2 * (float64(1 / 40320) + r * float64(1 / 362880))
     late = float64(1 / 3628800) + r * float64(1 / 39916800) + r2 * float64(1 / 479001600)
     series = 1 + (r + r2 * (early + r4 * (middle + r4 * late)))
-    return series * team.from_bits((((team.to_bits(rounded) & 0x7FF) + 1023) & 0x7FF) << 52)
+    return series * team.from_bits((((team.to_bits(shifted) & 0x7FF) + 1023) & 0x7FF) << 52)
 
 
 def log(value: Float64) -> Float64:

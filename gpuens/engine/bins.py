@@ -5,6 +5,7 @@ is in bin `code + 1`. A column of few distinct values has a bin for each. Otherw
 numbers of rows, except that they shrink geometrically towards both ends, where rare classes live.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from ..backend.dialect import (
 )
 from .arithmetic import INFINITY_BITS, between, exp, log
 from .columns import Block, Values, map_columns, n_parts
+from .crew import ALONE, Crew
 
 N_BINS = 256
 #: Rows are padded to a multiple of this many features.
@@ -198,38 +200,73 @@ _assign_bins = Kernel(assign_bins, lanes=256)
 _lay_out_rows = Kernel(lay_out_rows, lanes=256)
 
 
+def _no_edges(device: Device, categorical: np.ndarray, max_bins: int) -> Edges:
+    xp, n, flags = device.xp, len(categorical), device.to_device(categorical.astype(np.uint8))
+    return Edges(xp.full((n, N_BINS), np.inf), xp.empty(n, np.int32), flags, max_bins)
+
+
+def _edges_from(edges: Edges, column: int) -> Edges:
+    own = slice(column, None)
+    return Edges(edges.values[own], edges.n_bins[own], edges.categorical[own], edges.max_bins)
+
+
+def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> None:
+    n_sorted = max(worker.batch_bytes() // (2 * block.values[0].nbytes), 1)  # at once
+    for first in range(0, block.n_columns, n_sorted):
+        ordered = block._replace(values=worker.xp.sort(block.values[first:][:n_sorted], axis=1))
+        own, value = _edges_from(edges, part.start + first), block.values.dtype.type
+        worker.launch(_find_edges, len(ordered.values), ordered, own, value=value)
+        del ordered
+
+
+def _agree_on_edges(device: Device, X: Any, rows: np.ndarray, edges: Edges, crew: Crew) -> None:
+    """Each column's values go to one member. They travel sorted, and so apart from their rows."""
+    categorical = device.to_host(edges.categorical)
+
+    def digest(pieces: list[np.ndarray], part: slice) -> list[np.ndarray]:
+        columns = np.concatenate(pieces, axis=1).T
+        own = _no_edges(device, categorical[part], edges.max_bins)
+        map_columns(device, columns, np.arange(len(columns)), partial(_decide_edges, own))
+        return [device.to_host(own.values), device.to_host(own.n_bins)]
+
+    found = crew.share_columns(X, lambda columns: np.sort(columns[rows].T.copy()), digest)
+    edges.values[...], edges.n_bins[...] = (
+        device.to_device(np.concatenate(each)) for each in zip(*found, strict=True)
+    )
+
+
 def encode(
-    device: Device, parts: list[tuple[Any, np.ndarray]], categorical: np.ndarray, max_bins: int
+    device: Device,
+    parts: list[tuple[Any, np.ndarray]],
+    categorical: np.ndarray,
+    max_bins: int,
+    crew: Crew = ALONE,
 ) -> tuple[Binned, np.ndarray]:
     """The rows of each (X, rows) in turn, and the edges, which the first part alone decides."""
     xp, n_features = device.xp, len(categorical)
-    n_rows = sum(len(rows) for _, rows in parts)
+    n_rows, first_row = sum(len(rows) for _, rows in parts), 0
     row_bytes = -(-n_features // QUAD) * QUAD
-    by_column = xp.empty((n_features, n_rows), np.uint8)
-    values, n_bins = xp.full((n_features, N_BINS), np.inf), xp.empty(n_features, np.int32)
-    flags = device.to_device(categorical.astype(np.uint8))
-    first_row = 0
+    by_column, edges = (
+        xp.empty((n_features, n_rows), np.uint8),
+        _no_edges(device, categorical, max_bins),
+    )
+    if crew.size > 1:
+        _agree_on_edges(device, *parts[0], edges, crew)
 
     def encode_block(worker: Device, block: Block, part: slice) -> None:
-        value = block.values.dtype.type
-        edges = Edges(values[part], n_bins[part], flags[part], max_bins)
-        if first_row == 0:
-            n_sorted = max(worker.batch_bytes() // (2 * block.values[0].nbytes), 1)  # at once
-            for first in range(0, block.n_columns, n_sorted):
-                ordered = block._replace(values=xp.sort(block.values[first:][:n_sorted], axis=1))
-                own = Edges(*(each[first:] for each in edges[:3]), max_bins)  # type: ignore[call-arg]
-                worker.launch(_find_edges, len(ordered.values), ordered, own, value=value)
-                del ordered
+        if first_row == 0 and crew.size == 1:
+            _decide_edges(edges, worker, block, part)
         output = Output(by_column[part].reshape(-1)[first_row:], n_rows)
-        n_tasks = block.n_columns * n_parts(block)
-        worker.launch(_assign_bins, n_tasks, block, edges, output, value=value)
+        n_tasks, own = block.n_columns * n_parts(block), _edges_from(edges, part.start)
+        worker.launch(_assign_bins, n_tasks, block, own, output, value=block.values.dtype.type)
 
     for X, rows in parts:
-        map_columns(device, X, rows, encode_block)
+        if len(rows):
+            map_columns(device, X, rows, encode_block)
         first_row += len(rows)
-    by_row = xp.zeros((n_rows, row_bytes), np.uint8)
+    by_row, n_fitted = xp.zeros((n_rows, row_bytes), np.uint8), len(parts[0][1])
     table = Binned(
-        by_column, by_row, n_bins, flags, n_rows, n_features, row_bytes, len(parts[0][1])
+        by_column, by_row, edges.n_bins, edges.categorical, n_rows, n_features, row_bytes, n_fitted
     )
     device.launch(_lay_out_rows, -(-n_rows // _TILE), table)
-    return table, device.to_host(values)
+    return table, device.to_host(edges.values)

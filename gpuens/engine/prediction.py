@@ -19,7 +19,8 @@ from ..backend.dialect import (
     int32,
     int64,
 )
-from .columns import Values, float_type, is_readable, upload
+from .columns import Values, by_rows, float_type, is_readable, upload
+from .crew import own_rows
 from .sampling import Bootstrap, draw_counts
 from .tiling import add_by_tiles, tiled_program
 from .trees import (
@@ -28,6 +29,7 @@ from .trees import (
     Node,
     Nodes,
     Trees,
+    concatenate,
     distance_of,
     feature_of,
     in_extras,
@@ -253,12 +255,18 @@ def predict_out_of_bag(
     device: Device, trees: Trees, X: Any, bootstrap: Bootstrap, seeds: np.ndarray
 ) -> np.ndarray:
     """Each row's mean over the trees that did not draw it, or NaN if all did."""
-    xp, n_rows = device.xp, X.shape[0]
+    X, crew = own_rows(X)
+    trees = concatenate(crew.gather(trees)[: len(seeds)])
+    xp, n_rows, X = device.xp, X.shape[0], by_rows(X)
     model, urn = _model_on(device, trees), bootstrap.urn(device)
     sums, n_votes = xp.zeros((n_rows, trees.n_outputs), np.float64), xp.zeros(n_rows, np.int64)
-    wave_size = max(device.n_workers * device.batch_bytes() // (16 * n_rows), device.n_workers)
+    wave_size = max(
+        device.n_workers * device.batch_bytes() // (16 * bootstrap.n_rows), device.n_workers
+    )
     for first in range(0, len(trees), wave_size):
         counts = draw_counts(device, urn, seeds[first : first + wave_size])
+        if crew.size > 1:
+            counts = xp.take(counts, device.to_device(crew.row_numbers), axis=1)
         n_votes += xp.sum(counts == 0, axis=0)
         wave = model._replace(starts=model.starts[first:], n_trees=len(counts))
         for rows, queries in _chunks(device, trees, X, trees.n_outputs):
@@ -266,7 +274,7 @@ def predict_out_of_bag(
             skipping = queries._replace(counts=own, counts_per_tree=n_rows, skips=True)
             _walk(device, trees, wave, skipping, Answers(sums[rows], None, False))
     with np.errstate(invalid="ignore"):
-        return device.to_host(sums) / device.to_host(n_votes)[:, None]
+        return crew.join(device.to_host(sums) / device.to_host(n_votes)[:, None])
 
 
 def decision_paths(trees: Trees, leaves: np.ndarray) -> sparse.csr_matrix:

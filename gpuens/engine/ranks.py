@@ -4,6 +4,7 @@ A numeric value's rank is its place, from 1, among the distinct values of its co
 with more than `MAX_RANK` of them, neighbours share a rank. A category's rank is its code plus 1.
 """
 
+from itertools import chain
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from ..backend.dialect import (
     uint16,
 )
 from .columns import Block, Values, map_columns, n_parts
+from .crew import Shard
 
 MISSING = 0
 #: One value is kept free above the ranks, for sending missing values right.
@@ -166,16 +168,39 @@ _tabulate_values = Kernel(tabulate_values, lanes=1024)
 _assign_ranks = Kernel(assign_ranks, lanes=256)
 
 
-def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) -> Table:
-    """Row i of the table is row `rows[i]` of X, a real array or CSC matrix."""
-    xp = device.xp
-    n_rows, n_features = len(rows), X.shape[1]
-    ranks = xp.empty((n_features, n_rows), np.uint16)
+def _encode_columns(
+    device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray
+) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
+    """The ranks, and what `_encode_block` returns for each block."""
+    ranks = device.xp.empty((X.shape[1], len(rows)), np.uint16)
 
     def encode_part(worker: Device, block: Block, part: slice) -> tuple[np.ndarray, Any]:
         return _encode_block(worker, block, categorical[part], ranks[part])
 
-    parts = map_columns(device, X, rows, encode_part)
+    return ranks, map_columns(device, X, rows, encode_part)
+
+
+def _encode_in_crew(
+    device: Device, X: Shard, rows: np.ndarray, categorical: np.ndarray
+) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
+    """Each member encodes some of the columns, and all get the results."""
+
+    def digest(pieces: list[np.ndarray], part: slice) -> Any:
+        ranks, blocks = _encode_columns(device, X.crew.in_order(pieces), rows, categorical[part])
+        return device.to_host(ranks), [(own, device.to_host(values)) for own, values in blocks]
+
+    ranks, blocks = zip(*X.crew.share_columns(X.own, np.asarray, digest), strict=True)
+    own_blocks = [
+        (own.astype(record_dtype(Column)), device.to_device(x)) for own, x in chain(*blocks)
+    ]
+    return device.to_device(np.concatenate(ranks)), own_blocks
+
+
+def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) -> Table:
+    """Row i of the table is row `rows[i]` of X, a real array, a CSC matrix or a `Shard`."""
+    xp, n_rows, n_features = device.xp, len(rows), X.shape[1]
+    encode_all = _encode_in_crew if isinstance(X, Shard) else _encode_columns
+    ranks, parts = encode_all(device, X, rows, categorical)
     n_values = 0
     for columns, values in parts:
         columns["first_value"] += n_values

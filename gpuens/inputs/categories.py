@@ -44,13 +44,17 @@ def _sort_key(value: Any) -> tuple[bool, Any]:
     return (False, value) if isinstance(value, Real) else (True, str(value))
 
 
-def learn_codes(values: Iterable[Any], n_rows: np.ndarray) -> Codes:
-    """Codes follow sorted values. Past `MAX_CATEGORIES`, the rarest values share the last code."""
+def count_categories(values: Iterable[Any], n_rows: np.ndarray) -> Counter[Any]:
     counts: Counter[Any] = Counter()
     for value, count in zip(values, n_rows.tolist(), strict=False):
-        if count:
+        if count and value is not None and value == value:
             counts[value] += count
-    known = sorted((each for each in counts if each is not None and each == each), key=_sort_key)
+    return counts
+
+
+def learn_codes(counts: Counter[Any]) -> Codes:
+    """Codes follow sorted values. Past `MAX_CATEGORIES`, the rarest values share the last code."""
+    known = sorted(counts, key=_sort_key)
     if len(known) <= MAX_CATEGORIES:
         return {value: code for code, value in enumerate(known)}
     shared = MAX_CATEGORIES - 1

@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+from collections import Counter
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,8 +14,16 @@ from ..backend import Device, get_device
 from ..backend.foreign import adopt, is_on_gpu, on_host
 from ..backend.sharing import shared
 from ..engine.columns import float_type
+from ..engine.crew import ALONE, Crew, Shard
 from ..engine.trees import MAX_FEATURES
-from .categories import Codes, all_canonical, apply_codes, categorical_mask, learn_codes
+from .categories import (
+    Codes,
+    all_canonical,
+    apply_codes,
+    categorical_mask,
+    count_categories,
+    learn_codes,
+)
 
 #: Types that the engine widens a block at a time, so that no whole copy is made.
 _KEPT_DTYPES = [np.float64, np.float32, *(np.dtype(code) for code in "?bBhHiIlLqQ")]
@@ -25,14 +34,19 @@ DESCRIPTION = ("n_features_in_", "feature_names_in_", "is_categorical_", "_codes
 
 
 def read_training_features(
-    estimator: Any, X: Any, weights: np.ndarray | None, member: Any = None
+    estimator: Any, X: Any, weights: np.ndarray | None, member: Any = None, crew: Crew = ALONE
 ) -> Any:
     """Set the estimator's attributes that describe X. Rows of zero weight teach no category.
 
     An ensemble of given trees names its `member`, whose `categorical_features` then count.
     """
+    if isinstance(X, Shard):
+        own = None if weights is None else weights[X.crew.row_numbers]
+        return Shard(read_training_features(estimator, X.own, own, member, X.crew), X.crew)
     chosen = (estimator if member is None else member).categorical_features
     table = _as_table(X, keep_text=not isinstance(chosen, str | None))
+    if crew.size == 1:
+        _require_rows(table)
     validate_data(estimator, X if _is_frame(table) else table, skip_check_array=True)
     n_features = table.shape[1]
     if weights is not None and len(weights) != table.shape[0]:
@@ -45,12 +59,13 @@ def read_training_features(
     if _is_frame(table):
         by_dtype[:] = [_holds_text(table, *each) for each in enumerate(table.schema.dtypes())]
     names = getattr(estimator, "feature_names_in_", None)
-    mask = categorical_mask(chosen, by_dtype, names)
+    mask = categorical_mask(chosen, crew.most(by_dtype), names)
     estimator.is_categorical_ = mask if mask.any() else None
 
     def learn(index: int) -> Codes:
         values, rows = _values_of(table, index)
-        return learn_codes(values, np.bincount(rows if weights is None else rows[weights > 0]))
+        own = count_categories(values, np.bincount(rows if weights is None else rows[weights > 0]))
+        return learn_codes(sum(crew.gather(own), Counter()))
 
     estimator._codes = {index: learn(index) for index in np.flatnonzero(mask).tolist()}
     return _shared_numbers(X, table, estimator._codes)
@@ -59,12 +74,18 @@ def read_training_features(
 def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     """X as the fitted estimator knows it: a real array, or a CSR or CSC matrix."""
     table = _as_table(X, keep_text=bool(estimator._codes))
+    _require_rows(table)
     if check_names and not _is_plainly_alike(estimator, table):
         named = X if _is_frame(table) else table
         validate_data(estimator, named, reset=False, skip_check_array=True)
     elif table.shape[1] != estimator.n_features_in_:
         raise ValueError(f"X has {table.shape[1]} features, not {estimator.n_features_in_}.")
     return _shared_numbers(X, table, estimator._codes)
+
+
+def _require_rows(table: Any) -> None:
+    if table.shape[0] == 0:
+        raise ValueError(f"Found X with 0 sample(s) (shape={table.shape}), but 1 is the minimum.")
 
 
 def _is_plainly_alike(estimator: Any, table: Any) -> bool:
@@ -115,7 +136,7 @@ def _as_table(X: Any, keep_text: bool) -> Any:
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM" and X.ndim == 2:
         return X if keep_text else _checked(_in_seconds(X), _KEPT_DTYPES)
     if is_on_gpu(X):
-        if X.ndim != 2 or X.size == 0 or X.dtype.kind not in "biuf":
+        if X.ndim != 2 or X.shape[1] == 0 or X.dtype.kind not in "biuf":
             raise ValueError(f"X must be a 2D table of real numbers, not {X.shape} of {X.dtype}.")
         return X
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -130,7 +151,12 @@ def _checked(X: Any, dtype: Any) -> Any:
     if _is_ready(X):
         return X
     X = check_array(
-        X, accept_sparse=["csr", "csc"], dtype=dtype, ensure_all_finite=False, input_name="X"
+        X,
+        accept_sparse=["csr", "csc"],
+        dtype=dtype,
+        ensure_all_finite=False,
+        ensure_min_samples=0,
+        input_name="X",
     )
     if sparse.issparse(X):
         # SciPy itself would read out of bounds. The check may rebind the arrays.

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
 from ..backend.foreign import on_host
+from ..engine.crew import ALONE, Crew
 from .categories import all_canonical
 
 #: Squared errors must stay finite.
@@ -57,9 +58,13 @@ def read_single_target(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
     )
 
 
-def read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
+def read_weights(sample_weight: Any, y: np.ndarray, crew: Crew = ALONE) -> np.ndarray | None:
     if sample_weight is None:
         return None
+    if crew.size > 1:  # a member may have no weight, so long as another has
+        has_weight = (np.asarray(on_host(sample_weight)) != 0).any()
+        if crew.most(has_weight) and not has_weight:
+            return np.zeros(len(y))
     return _check_sample_weight(
         on_host(sample_weight), y, dtype=np.float64, ensure_non_negative=True
     )
@@ -67,7 +72,7 @@ def read_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
 
 def check_target_range(y: np.ndarray, weights: np.ndarray | None, counts: bool) -> None:
     live = y if weights is None else y[weights > 0]
-    if max(live.max(), -live.min()) > MAX_TARGET:
+    if max(live.max(initial=0), -live.min(initial=0)) > MAX_TARGET:
         raise ValueError(f"y holds values beyond {MAX_TARGET:g}, whose squares would overflow.")
     if counts and live.min() < 0:
         raise ValueError(
@@ -108,6 +113,15 @@ def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     return list(classes), np.column_stack(labels)
 
 
+def encode_shared_labels(y: np.ndarray, crew: Crew) -> tuple[np.ndarray, np.ndarray]:
+    """The classes that any member of the crew has, and one column of y as indices into them."""
+    (own,), labels = encode_labels(y[:, None])
+    if crew.size == 1:
+        return own, labels[:, 0]
+    classes = np.unique(np.concatenate(crew.gather(own)))
+    return classes, np.searchsorted(classes, own)[labels[:, 0]]
+
+
 def known_labels(y: Any, classes: np.ndarray) -> np.ndarray:
     """y as indices into classes that are already fixed."""
     present, inverse = np.unique(on_host(y), return_inverse=True)
@@ -117,11 +131,15 @@ def known_labels(y: Any, classes: np.ndarray) -> np.ndarray:
     return np.array([numbers[label] for label in present.tolist()])[inverse]
 
 
-def balancing_weights(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def balancing_weights(
+    labels: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE
+) -> np.ndarray:
     """Row factors that give each class of each target the same total of `weights`."""
     factors = np.ones(len(labels))
+    if weights is not None and weights.dtype.kind == "f":
+        weights = weights / crew.most(weights.max())
     for column in labels.T:
-        totals = np.bincount(column, None if weights is None else weights / weights.max())
+        totals = crew.totals(column, weights, crew.most(column.max()) + 1)
         present = totals > 0
         share = totals.sum() / present.sum()
         factors *= np.divide(share, totals, out=np.zeros(len(totals)), where=present)[column]
@@ -134,16 +152,19 @@ def apply_class_weight(
     labels: np.ndarray,
     weights: np.ndarray | None,
     balance: np.ndarray | None,
+    crew: Crew = ALONE,
 ) -> np.ndarray | None:
     """`weights` times the classes' weights. A preset evens out the classes' totals of `balance`."""
     if class_weight is None:
         return weights
     if isinstance(class_weight, str):
-        factors = balancing_weights(labels, balance)
+        factors = balancing_weights(labels, balance, crew)
     else:
-        factors = compute_sample_weight(class_weight, y)
+        # scikit-learn refuses a dict that names a class which y lacks.
+        others = crew.gather(np.unique(y)) if crew.size > 1 else []
+        factors = compute_sample_weight(class_weight, np.concatenate([y, *others]))[: len(y)]
     combined = factors if weights is None else factors * weights
-    if not (np.isfinite(combined).all() and combined.min() >= 0 and combined.any()):
+    if not (np.isfinite(combined).all() and combined.min() >= 0 and crew.most(combined.any())):
         raise ValueError(
             "class_weight times sample_weight must be finite, not negative, and not all zero."
         )

@@ -1,7 +1,7 @@
-"""Rounds pass over their rows in chunks of a fixed size, on which sums of floats depend."""
+"""Rounds pass over their rows in chunks of a fixed size, on which AdaBoost's draws depend."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...backend.dialect import Int32, Int64, int64
@@ -21,7 +21,7 @@ class Chunk(NamedTuple):
 
 
 def n_chunks(n_rows: Int32) -> Int32:
-    return (n_rows - 1) // CHUNK + 1
+    return max(n_rows - 1, 0) // CHUNK + 1
 
 
 def chunk_at(index: Int32, n_rows: Int32) -> Chunk:
@@ -29,11 +29,11 @@ def chunk_at(index: Int32, n_rows: Int32) -> Chunk:
     return Chunk(first, max(min(n_rows - first, int64(CHUNK)), int64(0)))
 
 
-def batches(n_rounds: int, most: int) -> Iterator[slice]:
+def batches(n_rounds: int, most: int, agree: Callable[[int], int] = int) -> Iterator[slice]:
     """Each is sized by the time that the caller spent on the last."""
     first, size = 0, 1
     while first < n_rounds:
         start = time.perf_counter()
         yield slice(first, min(first + size, n_rounds))
         growth = min(_BATCH_SECONDS / max(time.perf_counter() - start, 1e-9), _MAX_GROWTH)
-        first, size = first + size, min(max(int(size * growth), 1), most)
+        first, size = first + size, int(agree(min(max(int(size * growth), 1), most)))

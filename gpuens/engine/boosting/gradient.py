@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backend import Device, Launch
 from .. import bins
+from ..crew import Crew
 from ..growth import Limits
 from ..keyed_random import tree_keys
 from ..levels import LevelGrower, Statistics, flatten
@@ -17,8 +18,9 @@ from ..levels.rows import Scores
 from ..trees import Trees
 from . import gradients, quantiles
 from .chunks import ROUNDS, batches, n_chunks
-from .gradients import DERIVATIVES, LOSSES, N_ROLES, WEIGHTS, Fit, History
+from .gradients import DERIVATIVES, LOSSES, N_ROLES, WEIGHTS, Addends, Fit, History
 from .objective import Objective
+from .tallies import no_tallies
 
 #: With more rows, 30 bits for a sum leave too few for a row.
 _MAX_PACKED_ROWS = 1 << 24
@@ -43,6 +45,7 @@ class GradientTask:
     learning_rate: float
     subsample: float
     l2: float
+    crew: Crew
 
     @property
     def n_outputs(self) -> int:
@@ -59,23 +62,28 @@ class Batch(NamedTuple):
     losses: np.ndarray
 
 
-def integer_weights(weights: np.ndarray, n_fitted: int, bits: int) -> tuple[np.ndarray, float]:
-    """Positive integers that sum to about `2 ** bits` over the fitted rows, and their unit."""
-    unit = float(np.ldexp(1.0, np.frexp(weights[:n_fitted].sum())[1] - bits))
+def integer_weights(weights: np.ndarray, total: float, bits: int) -> tuple[np.ndarray, float]:
+    """Positive integers that sum to about `2 ** bits` where these sum to `total`; their unit."""
+    unit = float(np.ldexp(1.0, np.frexp(total)[1] - bits))
     return np.clip(np.rint(weights / unit), 1, 2.0**bits).astype(np.int64), unit
 
 
 class GradientRounds:
     def __init__(self, device: Device, task: GradientTask, n_rounds: int) -> None:
         self.device, self.task = device, task
-        table, self.edges = bins.encode(device, task.parts, task.categorical, task.max_bins)
+        table, self.edges = bins.encode(
+            device, task.parts, task.categorical, task.max_bins, task.crew
+        )
+        self.n_all_fitted = self.total_weight = task.crew.sum(task.n_fitted)
+        if task.weights is not None:
+            self.total_weight = task.crew.total(task.weights[: task.n_fitted])
         self.grower = self._grower(table, n_rounds)
         self.fit = fit = self._fit()
         self.history = device.xp.zeros((self.grower.capacity + 1, fit.n_columns), np.float64)
         prepare, objective = self.grower.prepare, task.objective
 
         derive = objective.evaluation(self.grower, fit)
-        record = prepare(gradients.ADD_UP_CHUNKS, fit.n_columns, fit, History(self.history, True))
+        record = self._adding_up(History(self.history, True))
         n_tasks = n_chunks(task.n_fitted)
         aim: list[Step] = (
             [prepare(gradients.DRAW_SAMPLE, n_tasks, fit)] if task.subsample < 1 else []
@@ -88,16 +96,15 @@ class GradientRounds:
             if objective.inlier_share:
                 aim.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
                 aim.append(prepare(quantiles.SET_HUBER_REACH, 1, fit, residuals))
-                unkept = History(self.history, False)
-                reaim = [*derive, prepare(gradients.ADD_UP_CHUNKS, fit.n_columns, fit, unkept)]
-        self.opening = [*aim, *derive, record]
+                reaim = [*derive, *self._adding_up(History(self.history, False))]
+        self.opening = [*aim, *derive, *record]
         self.round = [
             *aim,
             *reaim,
             prepare(gradients.QUANTISE_GRADIENTS, task.n_outputs * n_tasks, fit),
             *self.grower.round(Scores(fit.scores, self.rate), revalue),
             *derive,
-            record,
+            *record,
         ]
 
     @property
@@ -110,25 +117,29 @@ class GradientRounds:
         roles[: task.n_fitted] = IN_BAG
         sizes, self.weight_unit = None, task.weight_scale
         if task.weights is not None:
-            counts, unit = integer_weights(task.weights, task.n_fitted, 30)
+            counts, unit = integer_weights(task.weights, self.total_weight, 30)
             sizes, self.weight_unit = to_device(counts << 32 | 1), unit * task.weight_scale
         elif task.limits.min_rows_leaf > 1 or task.limits.min_weight_fraction_leaf > 0:
             sizes = self.device.xp.full(table.n_rows, 1 << 32 | 1, np.int64)
         statistics = Statistics(
             n_outputs=task.n_outputs,
-            packed=task.n_fitted <= _MAX_PACKED_ROWS,
+            packed=bool(self.n_all_fitted <= _MAX_PACKED_ROWS),
             weighs_apart=True,
             weighted=task.weights is not None,
             max_value=task.objective.max_step,
         )
         inputs = {"roles": roles, "labels": None, "sizes": sizes}
         inputs["has_passengers"] = task.subsample < 1 or len(task.parts) > 1
-        return LevelGrower(self.device, table, task.limits, statistics, n_rounds, **inputs)
+        return LevelGrower(
+            self.device, table, task.limits, statistics, n_rounds, task.crew, **inputs
+        )
 
     def _fit(self) -> Fit:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
         n_columns = DERIVATIVES + 2 * task.n_outputs
-        total = task.n_fitted if task.weights is None else task.weights[: task.n_fitted].sum()
+        places = None
+        if task.subsample < 1 and task.crew.size > 1:
+            places = to_device(task.crew.places(task.parts[0][1]).astype(np.int32))
         scores = xp.empty((task.n_outputs, len(task.y)), np.float64)
         for rows, start in zip(
             (slice(task.n_fitted), slice(task.n_fitted, None)), task.starts, strict=False
@@ -141,21 +152,40 @@ class GradientRounds:
             scores=scores,
             parameter=xp.full(1, task.objective.parameter, np.float64),
             n_fitted=task.n_fitted,
+            n_all_fitted=self.n_all_fitted,
+            places=places,
+            has_places=places is not None,
             n_roles=N_ROLES if task.subsample < 1 else len(task.parts),
-            chunk_totals=xp.zeros((n_columns, n_chunks(len(task.y))), np.float64),
+            chunk_tallies=no_tallies(self.device, n_columns * n_chunks(len(task.y))),
             totals=xp.zeros(n_columns, np.float64),
             n_columns=n_columns,
             subsample=task.subsample,
-            sample_weight=task.subsample * total,
+            sample_weight=task.subsample * self.total_weight,
             min_hessian=task.objective.min_hessian,
             l2=task.l2 / task.weight_scale,
         )
+
+    def _adding_up(self, history: History) -> list[Step]:
+        """The chunks' tallies, and then those of the crew's members."""
+        device, crew, n_columns = self.device, self.task.crew, self.fit.n_columns
+        sums, shared = no_tallies(device, n_columns), no_tallies(device, n_columns * crew.size)
+
+        def add_up(tallies: Any) -> Launch:
+            addends = Addends(tallies, len(tallies) // n_columns, sums)
+            return self.grower.prepare(gradients.ADD_UP, n_columns, self.fit, addends, history)
+
+        def share() -> None:
+            by_column = np.stack(crew.gather(device.to_host(sums).copy()), axis=1)
+            shared[...] = device.to_device(by_column.reshape(shared.shape))
+
+        own = add_up(self.fit.chunk_tallies)
+        return [own] if crew.size == 1 else [own, share, add_up(shared)]
 
     def _residuals(self) -> quantiles.Residuals:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
         row_weights = None
         if task.weights is not None:
-            row_weights = to_device(integer_weights(task.weights, task.n_fitted, 52)[0])
+            row_weights = to_device(integer_weights(task.weights, self.total_weight, 52)[0])
         return quantiles.Residuals(
             row_weights,
             xp.empty(len(task.y), np.float64),
@@ -179,7 +209,7 @@ class GradientRounds:
     def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:
         """A round per seed, at most `most` at a time."""
         keys = tree_keys(seeds, ROUNDS)
-        for batch in batches(len(seeds), min(most, self.grower.capacity)):
+        for batch in batches(len(seeds), min(most, self.grower.capacity), self.task.crew.least):
             n_rounds = batch.stop - batch.start
             self.grower.rewind(keys[batch])
             if batch.start == 0:

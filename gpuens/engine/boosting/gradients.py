@@ -11,6 +11,7 @@ from ...backend.dialect import (
     Float64,
     Float64s,
     Int32,
+    Int32s,
     Int64,
     Int64s,
     float64,
@@ -22,7 +23,6 @@ from ...backend.dialect import (
 )
 from ..arithmetic import (
     INFINITY_BITS,
-    exact_sum,
     exponent_above,
     magnitude,
     nearest,
@@ -32,6 +32,7 @@ from ..keyed_random import derive, fraction, integer_below
 from ..levels.records import IN_BAG, OUT_OF_BAG, PACKED, Job, Scale, rounds_done
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
+from .tallies import Tallies, merged, tally_of, total_of
 
 #: The columns of the totals: loss by role, weight by role, then |gradient| and hessian by output.
 N_ROLES = 3
@@ -51,8 +52,12 @@ class Fit(NamedTuple):
     #: The loss's one parameter, which a kernel may change.
     parameter: Float64s
     n_fitted: Int32
+    #: The fitted rows of a whole crew, and if they are sampled, where ours are among them.
+    n_all_fitted: Int32
+    places: Int32s
+    has_places: Bool
     n_roles: Int32
-    chunk_totals: Float64s  # (n_columns, n_chunks)
+    chunk_tallies: Tallies  # (n_columns, n_chunks)
     totals: Float64s  # (n_columns,)
     n_columns: Int32
     subsample: Float64
@@ -75,6 +80,12 @@ class History(NamedTuple):
     is_kept: Bool
 
 
+class Addends(NamedTuple):
+    tallies: Tallies  # (n_columns, n)
+    n: Int32
+    sums: Tallies  # (n_columns,)
+
+
 class _Buffers(NamedTuple):
     weights: Float64s
     values: Float64s
@@ -86,11 +97,12 @@ def draw_sample(task: Int32, job: Job, fit: Fit) -> None:
     """One row is always in the sample, and another always out, so that both have a loss."""
     chunk = chunk_at(task, fit.n_fitted)
     key = derive(job.inputs.keys[rounds_done(job)], uint64(_SAMPLE_BRANCH))
-    inside = integer_below(key, fit.n_fitted)
-    outside = (inside + 1) % fit.n_fitted
+    inside = integer_below(key, fit.n_all_fitted)
+    outside = (inside + 1) % fit.n_all_fitted
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
-        is_lucky = fraction(derive(key, uint64(row))) < fit.subsample
-        is_drawn = (is_lucky & (row != outside)) | (row == inside)
+        place = int64(fit.places[row]) if fit.has_places else row
+        is_lucky = fraction(derive(key, uint64(place))) < fit.subsample
+        is_drawn = (is_lucky & (place != outside)) | (place == inside)
         job.inputs.roles[row] = uint8(IN_BAG if is_drawn else OUT_OF_BAG)
 
 
@@ -100,9 +112,9 @@ def _load_weights(fit: Fit, chunk: Chunk, weights: Float64s) -> None:
 
 
 def _keep_total(job: Job, fit: Fit, task: Int32, column: Int32, terms: Float64s, n: Int32) -> None:
-    total = exact_sum(terms, n)
+    tally = tally_of(terms, n)
     if team.lane() == 0:
-        fit.chunk_totals[int64(column) * n_chunks(job.table.n_rows) + task] = total
+        fit.chunk_tallies[int64(column) * n_chunks(job.table.n_rows) + task] = tally
 
 
 def _amounts_of(job: Job, output: Int32, first: Int64) -> Int64s:
@@ -206,10 +218,11 @@ def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
     _keep_losses(job, fit, task, buffers)
 
 
-def add_up_chunks(task: Int32, job: Job, fit: Fit, history: History) -> None:
-    n = n_chunks(job.table.n_rows)
-    total = exact_sum(team.tail(fit.chunk_totals, int64(task) * n), n)
+def add_up(task: Int32, job: Job, fit: Fit, addends: Addends, history: History) -> None:
+    tally = merged(team.tail(addends.tallies, int64(task) * addends.n), addends.n)
+    total = total_of(tally)
     if team.lane() == 0:
+        addends.sums[task] = tally
         fit.totals[task] = total
         if history.is_kept:
             history.totals[int64(rounds_done(job)) * fit.n_columns + task] = total
@@ -259,5 +272,5 @@ DRAW_SAMPLE = Kernel(draw_sample, lanes=256)
 EVALUATE_FORMULA = Kernel(evaluate_formula, lanes=256)
 EVALUATE_SOFTMAX = Kernel(evaluate_softmax, lanes=256)
 EVALUATE_GIVEN = Kernel(evaluate_given, lanes=256)
-ADD_UP_CHUNKS = Kernel(add_up_chunks, lanes=256)
+ADD_UP = Kernel(add_up, lanes=256)
 QUANTISE_GRADIENTS = Kernel(quantise_gradients, lanes=256)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...backend import Device
+from ..crew import own_rows
 from ..pruning import keep_best_first, prune_by_cost
 from ..trees import Trees, TreesBuilder, concatenate
 from .grower import Grower
@@ -21,13 +22,19 @@ _MIN_WAVE_ITEMS = 50_000
 def grow_forest(
     device: Device, task: Task, seeds: np.ndarray, report: Callable[[int], None] | None = None
 ) -> Trees:
-    """One tree per seed. `report` is told the number of trees in each finished wave."""
+    """One tree per seed. `report` is told the number of trees in each finished wave.
+
+    A member of a crew grows only its share. If trees are too few for one, it repeats the last.
+    """
+    crew = own_rows(task.X)[1]
+    share = np.array_split(seeds, crew.size)[crew.rank]
+    seeds = share if len(share) else seeds[-1:]
     grower = Grower(device, task)
     wave_size = min(len(seeds), device.batch_bytes() // grower.bytes_per_tree(device))
     if device.n_workers > 1:
-        share = -(-len(seeds) // device.n_workers)
-        worthwhile = min(_MIN_WAVE_ITEMS // grower.items_per_tree, share)
-        wave_size = min(wave_size, max(share // _WAVES_PER_WORKER, worthwhile))
+        n_each = -(-len(seeds) // device.n_workers)
+        worthwhile = min(_MIN_WAVE_ITEMS // grower.items_per_tree, n_each)
+        wave_size = min(wave_size, max(n_each // _WAVES_PER_WORKER, worthwhile))
     n_waves = -(-len(seeds) // max(wave_size, 1))
     if n_waves > 1:
         n_waves = min(n_waves + -n_waves % device.n_workers, len(seeds))

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ...backend import Device, Kernel, Launch
-from ..bins import Binned
+from ..bins import N_BINS, Binned
+from ..crew import ALONE, Crew
 from ..growth import Limits
 from ..keyed_random import shuffled_orders
 from . import frontier, rows
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
+from .pooling import Pooling
 from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Work
 from .search import SEARCH_CHILDREN
 
@@ -56,12 +58,17 @@ def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
                     function()
 
 
-def _drawing_orders(device: Device, table: Binned, n_drawn: int) -> tuple[np.ndarray, int]:
+def _drawing_orders(
+    device: Device, table: Binned, n_drawn: int, crew: Crew
+) -> tuple[np.ndarray, int]:
     """A node cannot draw again, so it draws its share of the columns that are not constant."""
     varies = np.ones(table.n_features, bool)
     if n_drawn < table.n_features:
         fitted = table.by_column[:, : table.n_fitted]
-        varies = device.to_host(fitted.min(axis=1) != fitted.max(axis=1))
+        low, high = np.full(table.n_features, N_BINS), np.zeros(table.n_features)
+        if table.n_fitted:
+            low, high = device.to_host(fitted.min(axis=1)), device.to_host(fitted.max(axis=1))
+        varies = crew.least(low) != crew.most(high)
         varies |= not varies.any()
     shuffled = shuffled_orders(int(varies.sum()))
     orders = np.full((len(shuffled), table.n_features), -1, np.int32)
@@ -77,16 +84,17 @@ class LevelGrower:
         limits: Limits,
         statistics: Statistics,
         n_rounds: int,
+        crew: Crew = ALONE,
         **inputs: Any,
     ) -> None:
         """`inputs` are the fields of `Inputs` that only the caller knows."""
-        xp, self.device = device.xp, device
+        xp, self.device, self.crew = device.xp, device, crew
         self.options = {
             "by_class": statistics.n_classes > 0,
             "logarithmic": statistics.entropy,
             "packed": statistics.packed,
         }
-        orders, n_drawn = _drawing_orders(device, table, limits.n_drawn_features)
+        orders, n_drawn = _drawing_orders(device, table, limits.n_drawn_features, crew)
         free = np.zeros(table.n_features, np.int8)
         rules = Rules(
             feature_orders=device.to_device(orders),
@@ -107,11 +115,11 @@ class LevelGrower:
         )
         n_outputs, n_sums = statistics.n_outputs, statistics.n_classes or int(statistics.weighted)
         n_planes = statistics.n_classes or 2 - statistics.packed
-        self.layout = layout = plan_layout(device, table, rules, n_outputs, n_planes, n_sums)
+        self.layout = layout = plan_layout(device, table, rules, n_outputs, n_planes, n_sums, crew)
         round_bytes = n_outputs * layout.max_nodes * bytes_per_node(n_sums)
         fitting = min(device.batch_bytes(), 64 << 20) // round_bytes
         #: The most rounds that may run before `collect`.
-        self.capacity = max(min(n_rounds, _MAX_STORED_ROUNDS, fitting), 1)
+        self.capacity = int(crew.least(max(min(n_rounds, _MAX_STORED_ROUNDS, fitting), 1)))
         self.job = Job(
             table,
             rules,
@@ -167,11 +175,11 @@ class LevelGrower:
         n_shares = n_blocks * layout.n_node_teams
         n_searches = n_trees * layout.n_search_groups * layout.n_pair_teams
         is_fused = layout.n_live < layout.width
-        examine = [self.prepare(SEARCH_CHILDREN, n_searches, sums_too=is_fused)]
+        examine: list[Step] = [self.prepare(SEARCH_CHILDREN, n_searches, sums_too=is_fused)]
         if not is_fused:
             n_sums = n_trees * layout.n_bands * layout.n_groups
             examine.insert(0, self.prepare(BUILD_HISTOGRAMS, n_sums))
-        split = [
+        split: list[Step] = [
             self.prepare(frontier.CHOOSE_SPLITS, n_trees),
             self.prepare(rows.PARTITION_ROWS, n_shares),
         ]
@@ -184,6 +192,11 @@ class LevelGrower:
             self.prepare(frontier.SOW_TREES, n_trees),
             self.prepare(rows.PLANT_ROWS, n_blocks),
         ]
+        if self.crew.size > 1:
+            pooling = Pooling(self.device, self.job, self.crew)
+            wave.append(pooling.count_roots)
+            examine.insert(1, pooling.add_histograms)
+            split.append(pooling.count_children)
         if is_bounded:
             wave += (examine + split) * max(n_steps, 1)
         else:
@@ -194,9 +207,9 @@ class LevelGrower:
         wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_shares, scores)]
         return wave * layout.n_waves
 
-    def _until_finished(self, step: list[Launch]) -> None:
+    def _until_finished(self, step: list[Step]) -> None:
         while True:
-            self.device.replay(step, _STEPS_PER_LOOK)
+            run_steps(self.device, step, _STEPS_PER_LOOK)
             if not self.device.records_to_host(Progress, self.job.work.progress)["n_pairs"].any():
                 return
 
@@ -210,4 +223,6 @@ class LevelGrower:
         n_trees, store = n_rounds * self.layout.n_outputs, self.job.store
         n_nodes = self.device.to_host(store.n_nodes[:n_trees])
         used = slice(n_trees), slice(int(n_nodes.max()))
+        if self.layout.n_sums:
+            self.crew.sum_in_place(self.device, store.sums, used)
         return Store(n_nodes, *(self.device.to_host(array[used]) for array in store[1:]))

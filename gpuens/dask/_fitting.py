@@ -1,0 +1,190 @@
+"""Runs an estimator's own `fit` on every worker at once, and watches over them."""
+
+import contextlib
+import copy
+import uuid
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+
+from .. import losses
+from .._bagging import Bagging
+from .._bags import TreeBag
+from .._extras import import_extra
+from .._forest import ForestClassifier, ForestRegressor
+from .._gradient_boosting import GradientBoosting
+from .._progress import LISTENER, progress
+from .._tree_model import check_row_count
+from ..backend.foreign import on_host
+from ..engine.crew import Shard
+from ..engine.trees import concatenate
+from . import _mail, _partitions
+
+Estimator = TypeVar("Estimator")
+
+#: How soon the loss of a worker is noticed, and how often a progress bar moves.
+_WATCH_SECONDS = 0.25
+#: The others need quantiles, or are the user's own code, which would see only some rows.
+_LOSSES = "Exponential Gamma LogLoss Poisson SquaredError Tweedie"
+
+
+def fit(
+    estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, client: Any = None
+) -> Estimator:
+    """Fit a forest, bagged trees or gradient boosting to Dask arrays or frames, and return it.
+
+    The model is bit for bit the one that `estimator.fit` gives on one machine. `client` defaults
+    to the current one. If a worker is lost, this raises and leaves the estimator as it was.
+
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from gpuens import RandomForestRegressor
+    >>> X = da.arange(1000, chunks=300)[:, None]
+    >>> with Client(n_workers=2, dashboard_address="127.0.0.1:0"):
+    ...     forest = fit(RandomForestRegressor(), X, X[:, 0] // 500)
+    >>> forest.predict([[100], [900]])
+    array([0., 1.])
+    """
+    distributed = import_extra("distributed", "dask")
+    _refuse_what_cannot_be_shared(estimator)
+    given = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    delayed = {name: _partitions.delayed_partitions(each, name) for name, each in given.items()}
+    client = client or distributed.get_client()
+    with client.as_current():
+        _fit_on_cluster(estimator, client, {name: client.compute(x) for name, x in delayed.items()})
+    return estimator
+
+
+def _refuse_what_cannot_be_shared(estimator: Any) -> None:
+    if not isinstance(estimator, ForestClassifier | ForestRegressor | Bagging | GradientBoosting):
+        raise ValueError(
+            "gpuens.dask.fit takes gpuens's forests, bagged trees and gradient boosting, "
+            f"not {type(estimator).__module__}.{type(estimator).__name__}."
+        )
+    estimator._validate_params()
+    refused = "warm_start" * bool(estimator.warm_start)
+    if isinstance(estimator, Bagging) and not isinstance(estimator._choose_bag(None, {}), TreeBag):
+        refused = "estimator"
+    if isinstance(estimator, GradientBoosting):
+        if not isinstance(estimator.init, str | None):
+            refused = "init"
+        if type(estimator._resolve_loss()) not in [getattr(losses, x) for x in _LOSSES.split()]:
+            refused = "loss"
+    if refused:
+        raise ValueError(
+            f"{refused}={getattr(estimator, refused)!r} cannot be fitted on a cluster."
+        )
+
+
+def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) -> None:
+    described = {name: client.map(_partitions.describe, each) for name, each in parts.items()}
+    descriptions = client.gather(described)
+    _partitions.check_alignment(descriptions)
+    kept = [index for index, each in enumerate(descriptions["X"]) if each.n_rows]
+    lengths = [descriptions["X"][index].n_rows for index in kept]
+    if not kept:
+        raise ValueError("X has no rows.")
+    check_row_count(sum(lengths))
+    parts = {name: [each[index] for index in kept] for name, each in parts.items()}
+
+    holders, addresses = client.who_has(parts["X"]), sorted(client.nthreads())
+    if not addresses:
+        raise RuntimeError("The cluster has no workers.")
+    held_by = [holders.get(each.key, ()) for each in parts["X"]]
+    owners = _partitions.choose_owners(held_by, lengths, addresses)
+    boosts = isinstance(estimator, GradientBoosting)
+    if boosts:
+        addresses = sorted(set(owners))
+    token, ranks = uuid.uuid4().hex, [addresses.index(each) for each in owners]
+    # Every worker draws from a copy of one stream, as far as the user's own would have gone.
+    stream = check_random_state(estimator.random_state)
+    draft = clone(estimator)
+    if draft.random_state is None:
+        draft.random_state = copy.deepcopy(stream)
+
+    def start(address: str) -> Any:
+        own = [
+            [part for part, owner in zip(each, owners, strict=True) if owner == address]
+            or [client.submit(_partitions.no_rows, each[0])]
+            for each in parts.values()
+        ]
+        crew = token, addresses, ranks, lengths
+        return client.submit(_take_part, draft, crew, *own, workers=[address], pure=False)
+
+    futures = []
+    try:
+        client.run(_mail.open_mailbox, token, workers=addresses)
+        futures = [start(address) for address in addresses]
+        results = _watch(estimator, client, token, dict(zip(addresses, futures, strict=True)))
+    finally:
+        alive = [each for each in addresses if each in client.nthreads()]
+        if alive:
+            client.run(_mail.close_mailbox, token, workers=alive, on_error="ignore")
+        client.cancel(futures)
+
+    fitted = results[0]
+    if not boosts:
+        fitted._trees = concatenate([each._trees for each in results[: fitted.n_estimators]])
+    if isinstance(fitted.random_state, np.random.RandomState):
+        stream.set_state(fitted.random_state.get_state())
+    given = estimator.get_params(deep=False)
+    for template in {id(x): x for x in getattr(fitted, "_templates", [])}.values():
+        template.n_jobs = given["n_jobs"] if template.n_jobs == fitted.n_jobs else template.n_jobs
+    estimator.__dict__ = vars(fitted) | given
+
+
+def _watch(estimator: Any, client: Any, token: str, futures: dict[str, Any]) -> list[Any]:
+    """Each worker's result. Dask would wait for ever for a worker that is gone."""
+    from distributed import wait
+
+    boosts, n_shown = isinstance(estimator, GradientBoosting), 0
+    results: dict[str, Any] = {}
+    with progress(estimator, estimator.n_estimators, "round" if boosts else "tree") as advance:
+        while waiting := {x: future for x, future in futures.items() if x not in results}:
+            with contextlib.suppress(TimeoutError):
+                wait(list(waiting.values()), _WATCH_SECONDS, "FIRST_COMPLETED")
+            alive = client.nthreads()
+            if lost := [each for each in waiting if each not in alive]:
+                raise RuntimeError(f"The worker {lost[0]} was lost during the fit.")
+            for address, future in waiting.items():
+                if future.done():
+                    with contextlib.suppress(TimeoutError):
+                        results[address] = future.result(_WATCH_SECONDS)
+            if estimator.verbose:
+                counts = client.run(_mail.count_done, token, workers=list(futures)).values()
+                n_done = min(max(counts) if boosts else sum(counts), estimator.n_estimators)
+                advance(n_done - n_shown)
+                n_shown = n_done
+    return [results[address] for address in futures]
+
+
+def _take_part(estimator: Any, crew_plan: Any, *partitions: list[Any]) -> Any:
+    """On a worker: the fitted estimator. A forest has only its share of trees."""
+    from distributed import get_worker, secede
+
+    worker = get_worker()
+    crew = _mail.WorkerCrew(worker, *crew_plan)
+    secede()  # or two fits could each hold a thread that the other waits for
+    estimator = clone(estimator)
+    if estimator.n_jobs is None:
+        estimator.n_jobs = worker.state.nthreads
+    X, *targets = map(_partitions.joined, partitions)
+    boosts = isinstance(estimator, GradientBoosting)
+    if crew.size > 1:
+        X = Shard(X, crew)
+        if not boosts:  # any tree may draw any row
+            targets = [_whole(crew, each) for each in targets]
+    listening = LISTENER.set(crew.box.advance)
+    try:
+        estimator.fit(X, *targets)
+    finally:
+        LISTENER.reset(listening)
+    return None if boosts and crew.rank > 0 else estimator
+
+
+def _whole(crew: _mail.WorkerCrew, column: Any) -> np.ndarray:
+    if hasattr(column, "iloc") and np.any(column.isna()):
+        raise ValueError("Input y or sample_weight contains NaN or other missing values.")
+    return crew.join(np.asarray(on_host(column)))

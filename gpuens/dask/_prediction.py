@@ -1,0 +1,93 @@
+"""Lazy predictions, a partition at a time."""
+
+import contextlib
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from .._extras import import_extra
+from ._mail import Sealed
+from ._partitions import by_whole_rows, is_frame
+
+
+def predict(estimator: Any, X: Any) -> Any:
+    """`estimator.predict` as a Dask array, or for a frame as a series or frame with its index.
+
+    >>> import dask.array as da
+    >>> from gpuens import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
+    >>> predict(tree, da.from_array(np.array([[1], [0], [1]]), chunks=2)).compute()
+    array([20., 10., 20.])
+    """
+    check_is_fitted(estimator)
+    classes = getattr(estimator, "classes_", np.empty(0))
+    dtype = np.result_type(*classes) if isinstance(classes, list) else classes.dtype
+    n_targets = _n_targets(estimator)
+    return _lazily(estimator, "predict", X, dtype, [*range(n_targets)] if n_targets > 1 else None)
+
+
+def predict_proba(estimator: Any, X: Any) -> Any:
+    """`estimator.predict_proba` as a Dask array, or for a frame as one with a column per class.
+
+    >>> import dask.array as da
+    >>> from gpuens import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> predict_proba(tree, da.ones((1, 1))).compute()
+    array([[0., 1.]])
+    """
+    check_is_fitted(estimator)
+    if not hasattr(estimator, "predict_proba") or isinstance(estimator.classes_, list):
+        raise ValueError(f"This {type(estimator).__name__} has no one table of probabilities.")
+    return _lazily(estimator, "predict_proba", X, np.dtype(float), estimator.classes_.tolist())
+
+
+def _n_targets(estimator: Any) -> int:
+    """Not every regressor says."""
+    if is_classifier(estimator):
+        return len(estimator.classes_) if isinstance(estimator.classes_, list) else 1
+    if hasattr(estimator, "_trees"):
+        return estimator._trees.n_outputs
+    if hasattr(estimator, "_y"):
+        return estimator._y[:1].size
+    learners = getattr(estimator, "_learners", None)
+    if learners and not hasattr(estimator, "estimator_weights_"):
+        return np.size(learners[0].predict(np.zeros((1, learners[0].n_features_in_))))
+    return 1
+
+
+def _lazily(estimator: Any, method: str, X: Any, dtype: np.dtype, columns: list[Any] | None) -> Any:
+    dask, distributed = import_extra("dask", "dask"), import_extra("distributed", "dask")
+    X = by_whole_rows(X, "X")
+    model: Any = Sealed(copy.copy(estimator))  # a later fit must not change what is pending
+    with contextlib.suppress(ValueError):  # there is no client
+        (model,) = distributed.get_client().scatter([model], broadcast=True, hash=False)
+    model = dask.delayed(model)
+    arguments = model, method, dtype, columns
+    if is_frame(X):
+        meta = _predict_frame(X._meta, None, *arguments[1:])
+        return X.map_partitions(_predict_frame, *arguments, meta=meta)
+    width = () if columns is None else (len(columns),)
+    return X.map_blocks(
+        _predict_block,
+        *arguments,
+        meta=np.empty((0, *width), dtype),
+        chunks=(X.chunks[0], *((each,) for each in width)),
+        drop_axis=[] if width else [1],
+    )
+
+
+def _predict_block(X: Any, model: Any, method: str, dtype: Any, columns: Any) -> np.ndarray:
+    if X.shape[0] == 0:
+        return np.empty(0 if columns is None else (0, len(columns)), dtype)
+    return getattr(model.content, method)(X)
+
+
+def _predict_frame(X: Any, model: Any, method: str, dtype: Any, columns: Any) -> Any:
+    values = _predict_block(X, model, method, dtype, columns)
+    kind = "str" if dtype.kind == "U" else dtype
+    if columns is None:
+        return X._constructor_sliced(values, index=X.index, dtype=kind, name="prediction")
+    return X._constructor(values, index=X.index, dtype=kind, columns=columns)
