@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 import gpuens
-from gpuens.dask import _mail, fit, predict, predict_proba
+from gpuens.dask import _fitting, _mail, fit, predict, predict_proba
 
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 from .models import name_of
@@ -206,3 +206,9 @@ def test_a_worker_killed_mid_fit_raises_and_frees_the_others(model):
         small = clone(model).set_params(n_estimators=3, random_state=0)
         ours = fit(clone(small), *chunked([10_000] * 2, X, y), client=client)
         assert_same_trees(ours, small.fit(X, y))
+
+
+def test_a_model_may_take_long_to_fetch(client, monkeypatch):
+    monkeypatch.setattr(_fitting, "_WATCH_SECONDS", 1e-4)
+    X, y = make_data(n_rows=9000)
+    assert len(fit(gpuens.ExtraTreesRegressor(30), *chunked([9000], X, y), client=client)) == 30

@@ -1,8 +1,9 @@
 """Runs an estimator's own `fit` on every worker at once, and watches over them."""
 
-import contextlib
+import asyncio
 import copy
 import uuid
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -137,27 +138,27 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
 
 def _watch(estimator: Any, client: Any, token: str, futures: dict[str, Any]) -> list[Any]:
     """Each worker's result. Dask would wait for ever for a worker that is gone."""
-    from distributed import wait
-
     boosts, n_shown = isinstance(estimator, GradientBoosting), 0
-    results: dict[str, Any] = {}
-    with progress(estimator, estimator.n_estimators, "round" if boosts else "tree") as advance:
-        while waiting := {x: future for x, future in futures.items() if x not in results}:
-            with contextlib.suppress(TimeoutError):
-                wait(list(waiting.values()), _WATCH_SECONDS, "FIRST_COMPLETED")
-            alive = client.nthreads()
-            if lost := [each for each in waiting if each not in alive]:
-                raise RuntimeError(f"The worker {lost[0]} was lost during the fit.")
-            for address, future in waiting.items():
-                if future.done():
-                    with contextlib.suppress(TimeoutError):
-                        results[address] = future.result(_WATCH_SECONDS)
-            if estimator.verbose:
-                counts = client.run(_mail.count_done, token, workers=list(futures)).values()
-                n_done = min(max(counts) if boosts else sum(counts), estimator.n_estimators)
-                advance(n_done - n_shown)
-                n_shown = n_done
-    return [results[address] for address in futures]
+
+    async def gather() -> list[Any]:
+        return await client.gather(list(futures.values()), asynchronous=True)
+
+    results = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
+    try:
+        with progress(estimator, estimator.n_estimators, "round" if boosts else "tree") as advance:
+            while True:
+                is_over = bool(wait([results], _WATCH_SECONDS).done)
+                if lost := futures.keys() - client.nthreads().keys():
+                    raise RuntimeError(f"The worker {min(lost)} was lost during the fit.")
+                if estimator.verbose:
+                    counts = client.run(_mail.count_done, token, workers=list(futures)).values()
+                    n_done = min(max(counts) if boosts else sum(counts), estimator.n_estimators)
+                    advance(n_done - n_shown)
+                    n_shown = n_done
+                if is_over:
+                    return results.result()
+    finally:
+        results.cancel()
 
 
 def _take_part(estimator: Any, crew_plan: Any, *partitions: list[Any]) -> Any:
