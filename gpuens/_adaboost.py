@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ._adoption import as_our_tree
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
+from ._limits import check_row_count, growth_limits
 from ._members import describe_member, joins, on_device, take_rows, tree_members
-from ._tree_model import CRITERION_SYNONYMS, check_row_count, growth_limits
+from ._tree_model import CRITERION_SYNONYMS
 from .backend import Device, get_device
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
 from .engine.columns import by_columns

@@ -27,10 +27,10 @@ from ._fitting import (
     plan_bootstrap,
     store_parameters,
 )
+from ._limits import check_row_count, n_drawn_features
 from ._members import LazyMembers, joins, on_device
 from ._out_of_bag import drop_oob_attributes
 from ._progress import progress
-from ._tree_model import check_row_count, n_drawn_features
 from .backend import Device, get_device
 from .engine.sampling import FEATURES, Bootstrap, draw_counts
 from .inputs.features import DESCRIPTION

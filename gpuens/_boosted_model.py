@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -12,15 +12,17 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import draw_seeds
-from ._members import derived, describe_member, tree_members
+from ._limits import GROWTH_CONSTRAINTS, check_row_count, growth_limits
+from ._members import describe_member, tree_members
 from ._progress import progress
-from ._tree_model import GROWTH_CONSTRAINTS, check_row_count, evaluation_of, growth_limits
+from ._samples import Sample, joined_weights
+from ._tree_model import evaluation_of
 from .backend import Device, get_device
 from .engine import prediction
 from .engine.boosting.gradient import GradientRounds, GradientTask
 from .engine.boosting.objective import Objective
 from .engine.columns import by_columns, by_rows
-from .engine.crew import ALONE, Crew
+from .engine.derived import derived
 from .engine.levels.records import IN_BAG, OUT_OF_BAG, VALIDATION
 from .engine.trees import Trees, concatenate, is_leaf
 from .inputs.features import categorical_columns
@@ -41,44 +43,6 @@ BOOSTING_CONSTRAINTS: dict[str, list[Any]] = {
 }
 RETIRED_CRITERIA = [StrOptions({"deprecated", "friedman_mse", "squared_error"})]
 _OPTIONAL_ATTRIBUTES = ("oob_scores_", "oob_score_", "oob_improvement_", "validation_score_")
-
-
-class Sample(NamedTuple):
-    """Some rows of X, with their targets and positive weights."""
-
-    X: Any
-    rows: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray | None
-    crew: Crew
-
-    def relative_weights(self) -> tuple[np.ndarray | None, float]:
-        """Weights of at most 1, or None if they are equal; and what 1 stands for."""
-        if self.weights is None:
-            return None, 1.0
-        scale = float(self.crew.most(self.weights.max(initial=0)))
-        are_equal = self.crew.least(self.weights.min(initial=np.inf)) == scale
-        return None if are_equal else self.weights / scale, scale
-
-    def take(self, chosen: np.ndarray) -> "Sample":
-        weights = None if self.weights is None else self.weights[chosen]
-        return Sample(self.X, self.rows[chosen], self.y[chosen], weights, self.crew)
-
-
-def live_sample(X: Any, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> Sample:
-    whole = Sample(X, np.arange(len(y), dtype=np.int32), y, weights, crew)
-    return whole if weights is None or weights.all() else whole.take(np.flatnonzero(weights))
-
-
-def _relative_weights(samples: list[Sample]) -> tuple[np.ndarray | None, float]:
-    """End to end, with the first sample's scale."""
-    given = [each.relative_weights() for each in samples]
-    if all(weights is None for weights, _ in given):
-        return None, given[0][1]
-    spread = [
-        np.ones(len(x.y)) if w is None else w for (w, _), x in zip(given, samples, strict=True)
-    ]
-    return np.concatenate(spread), given[0][1]
 
 
 class _Patience:
@@ -168,7 +132,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
                 start = device.run(prediction.predict_sums, self._trees, X, start)
             own = start[sample.rows] if np.ndim(start) == 2 else np.full((1, n_outputs), start)
             own_starts.append(own.T)
-        weights, weight_scale = _relative_weights(samples)
+        weights, weight_scale = joined_weights(samples)
         categorical = categorical_columns(self)
         task = GradientTask(
             parts=[(by_columns(each.X), each.rows) for each in samples],

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from .engine.sampling import Bootstrap
 
@@ -50,6 +51,16 @@ def all_or_nothing(fit: Method) -> Method:
         return estimator
 
     return cast(Method, guarded)
+
+
+def check_fitted_model(model: Any) -> None:
+    kind = type(model)
+    if not any(each.__module__.startswith("gpuens.") for each in kind.__mro__):
+        raise ValueError(
+            f"A {kind.__name__} from {kind.__module__} is not a gpuens model. Of a search pass "
+            "best_estimator_, and of a pipeline its last step."
+        )
+    check_is_fitted(model)
 
 
 def draw_seeds(random_state: Any, n: int) -> np.ndarray:

@@ -15,16 +15,11 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap
+from ._limits import GROWTH_CONSTRAINTS
 from ._members import LazyMembers, describe_member, template_of, tree_members
 from ._out_of_bag import drop_oob_attributes, oob_score
 from ._progress import progress
-from ._tree_model import (
-    CLASSIFIER_CRITERIA,
-    GROWTH_CONSTRAINTS,
-    REGRESSOR_CRITERIA,
-    ClassifyingTreeModel,
-    TreeModel,
-)
+from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from .backend import Device, get_device
 from .backend.foreign import on_host
 from .engine import prediction

@@ -9,15 +9,10 @@ from sklearn.utils import indexable
 from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_consistent_length
 
-from ._boosted_model import (
-    BOOSTING_CONSTRAINTS,
-    RETIRED_CRITERIA,
-    BoostedModel,
-    Sample,
-    live_sample,
-)
+from ._boosted_model import BOOSTING_CONSTRAINTS, RETIRED_CRITERIA, BoostedModel
 from ._fitting import all_or_nothing
 from ._members import take_rows
+from ._samples import Sample, live_sample
 from .engine.crew import ALONE, Crew, own_rows
 from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_single_target, read_weights

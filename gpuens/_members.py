@@ -2,26 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
+from .engine.derived import derived
 from .engine.trees import Trees
 
-#: Outside the estimator, so that looking at a member changes neither it nor its pickle.
-_derived: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 _OWN_PARAMETERS = {"splitter", "class_weight", "random_state"}
-
-
-def derived(source: Any, name: Any, make: Callable[[], Any]) -> Any:
-    """`make()`, remembered for as long as `source` lives."""
-    made = _derived.setdefault(source, {})
-    if name not in made:
-        made[name] = make()
-    return made[name]
 
 
 def describe_member(tree: Any, ensemble: Any, shares_parameters: bool = True) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
-from ._tree_model import check_row_count
+from ._limits import check_row_count
 from .backend import get_device
 from .backend.foreign import on_host
 from .engine.columns import by_rows

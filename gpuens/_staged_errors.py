@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length
 
+from ._fitting import check_fitted_model
 from ._tree_model import evaluation_of
 from .engine import prediction
 from .inputs.targets import known_labels, read_single_target, read_targets
@@ -18,13 +19,15 @@ def errors_by_round(model: Any, X: Any, y: Any) -> np.ndarray:
     y = read_single_target(model, y, numeric=is_regressor(model))
     check_consistent_length(X, y)
     if is_classifier(model):
+        if not set(y.tolist()) & set(model.classes_.tolist()):
+            raise ValueError(f"y holds none of the model's classes, which are {model.classes_}.")
         return np.array([np.mean(each != y) for each in model.staged_predict(X)])
     return np.array([np.mean((each - y) ** 2) for each in model.staged_predict(X)])
 
 
 def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
     """After each tree, over the rows that some tree so far has left out."""
-    check_is_fitted(model)
+    check_fitted_model(model)
     name = type(model).__name__
     if not hasattr(model, "_trees") or not (
         getattr(model, "_bootstrap", 0) or hasattr(model, "_draws")
@@ -55,4 +58,6 @@ def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
         means = sums[seen] / n_votes[seen, None]
         wrong = means.argmax(axis=1) != y[seen] if is_classifier(model) else (means - y[seen]) ** 2
         errors.append(wrong.mean() if seen.any() else np.nan)
+    if not n_votes.any():
+        raise ValueError("Every tree drew every row, so none is out of bag.")
     return np.array(errors)

@@ -43,7 +43,8 @@ def _outcome(view: TreeView, node: int, model: Any) -> str:
 def _conditions(view: TreeView, node: int, model: Any) -> list[str]:
     """For the left and the right child. The side that missing values take ends in a mark."""
     threshold = view.threshold[node]
-    sides = [f"≤ {threshold:.6g}", f"> {threshold:.6g}"]
+    number = f"{threshold:,.0f}" if 1e6 <= abs(threshold) < 1e15 else f"{threshold:.7g}"
+    sides = [f"≤ {number}", f"> {number}"]
     if np.isnan(threshold):
         left = dict.fromkeys(view.left_categories(node))
         right = [each for each in model._codes[view.feature[node]] if each not in left]

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from . import losses
 from ._bagging import Bagging
 from ._boosted_model import BoostedModel
-from ._members import derived
+from ._fitting import check_fitted_model
 from ._tree_model import TreeModel
 from .adaboost import AdaBoostClassifier
+from .engine.derived import derived
 from .engine.trees import Trees, concatenate, is_leaf
 from .inputs.targets import known_labels
 from .voting import VotingClassifier, VotingRegressor
@@ -51,9 +51,7 @@ def as_tree_sum(model: Any) -> TreeSum:
     name = type(model).__name__
     if isinstance(model, FrozenEstimator):
         return as_tree_sum(model.estimator)
-    if not any(kind.__module__.startswith("gpuens.") for kind in type(model).__mro__):
-        raise ValueError(f"A {name} from {type(model).__module__} is not a gpuens model.")
-    check_is_fitted(model)
+    check_fitted_model(model)
     if isinstance(model, BoostedModel):
         return _of_gradient_boosting(model)
     if isinstance(model, AdaBoostClassifier):
@@ -119,7 +117,7 @@ def _of_adaboost(model: AdaBoostClassifier) -> TreeSum:
 def _of_vote(model: Any) -> TreeSum:
     if getattr(model, "voting", "soft") == "hard":
         raise ValueError("A vote with voting='hard' is no sum of trees.")
-    names = [name for name, member in model.estimators if member != "drop"]
+    names = [name for name, member in model.named_estimators_.items() if member != "drop"]
     weights = np.asarray(model._weights_not_none or [1] * len(names), np.float64)
     parts: list[TreeSum] = []
     for name, member, weight in zip(names, model.estimators_, weights / weights.sum(), strict=True):

@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._adaboost import ADABOOST_CONSTRAINTS, AdaBoost
 from ._fitting import store_parameters
-from ._members import derived, take_rows
+from ._members import take_rows
 from ._tree_model import evaluation_of
 from .backend.foreign import on_host
 from .engine import prediction
 from .engine.boosting.adaptive import AdaptiveTask
+from .engine.derived import derived
 from .engine.trees import Trees, is_leaf
 from .inputs.results import follows_input
 from .inputs.targets import check_target_range, encode_labels, known_labels

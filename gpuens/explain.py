@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ._extras import import_extra
-from ._members import derived
 from ._tree_sum import as_tree_sum
 from .backend import get_device
 from .backend.foreign import on_host
 from .engine.columns import by_rows, dense_floats
+from .engine.derived import derived
 from .engine.explanation import Explainer
 from .inputs.features import feature_names, read_features
+from .inputs.tables import is_frame
 
 __all__ = ["shap_values"]
 
@@ -49,27 +50,31 @@ def shap_values(model: Any, X: Any) -> Any:
     values = device.run(explainer.values, numbers)
     values /= total.divisor
     expected = np.tile(total.baseline + expected / total.divisor, (len(values), 1))
+    data, categorical = np.array(dense_floats(on_host(numbers))), list(total.reader._codes)
+    # shap's scatter plot would put a tick at NaN, and draw nothing.
+    data[:, categorical] = np.nan_to_num(data[:, categorical], nan=-1)
     is_single = total.n_scores == 1
     return shap.Explanation(
         values[..., 0] if is_single else values,
         expected[:, 0] if is_single else expected,
-        data=np.array(dense_floats(on_host(numbers))),
-        display_data=_as_given(X, numbers, total.reader._codes),
+        data=data,
+        display_data=_as_given(X, data, categorical),
         feature_names=feature_names(total.reader),
         output_names=None if is_single else _output_names(model, total.n_scores),
     )
 
 
-def _as_given(X: Any, numbers: Any, codes: dict[int, Any]) -> np.ndarray | None:
-    """With categories by name, for the plots that print a row."""
-    if not codes:
+def _as_given(X: Any, data: np.ndarray, categorical: list[int]) -> np.ndarray | None:
+    """With categories and dates as text, for the plots that print a row."""
+    frame, worded = nw.from_native(X, eager_only=True, pass_through=True), categorical
+    if is_frame(frame):
+        worded = [*worded, *(i for i, x in enumerate(frame.schema.dtypes()) if x.is_temporal())]
+    if not worded:
         return None
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    shown = np.array(on_host(numbers), object)
-    for index in codes:
-        is_frame = isinstance(frame, nw.DataFrame)
-        given = frame[:, index].to_list() if is_frame else np.asarray(on_host(X), object)[:, index]
-        shown[:, index] = [str(each) for each in given]
+    shown = data.astype(object)
+    table = frame if is_frame(frame) else np.asarray(on_host(X), object)
+    for index in worded:
+        shown[:, index] = [str(each) for each in table[:, index]]
     return shown
 
 

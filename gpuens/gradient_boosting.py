@@ -11,9 +11,9 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from . import losses
-from ._boosted_model import Sample
 from ._fitting import store_parameters
 from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
+from ._samples import Sample
 from .backend.foreign import on_host
 from .engine.crew import Crew
 from .inputs.results import follows_input

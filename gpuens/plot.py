@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from ._extras import import_extra
+from ._fitting import check_fitted_model
 from ._staged_errors import errors_by_round, out_of_bag_errors
 from ._tree_drawing import draw_tree
 from .inputs.features import feature_names
@@ -40,7 +40,8 @@ def _draw_curves(ax: Any, curves: Mapping[Any, np.ndarray], xlabel: str, ylabel:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.locator_params("x", integer=True)
     # Given by hand, since matplotlib hides labels that start with an underscore.
-    legend = ax.legend(ax.lines, [line.get_label() for line in ax.lines])
+    named = [line for line in ax.lines if not line.get_label().startswith("_child")]
+    legend = ax.legend(named, [line.get_label() for line in named])
     for text in legend.get_texts():
         text.set_parse_math(False)
     return ax
@@ -78,7 +79,7 @@ def training_curves(
     >>> [line.get_label() for line in training_curves(model).lines]
     ['training', 'validation']
     """
-    check_is_fitted(model)
+    check_fitted_model(model)
     if sets:
         curves = {name: errors_by_round(model, X, y) for name, (X, y) in sets.items()}
         return _draw_curves(ax, curves, "Rounds", _error_name(model).capitalize())
@@ -116,7 +117,7 @@ def importances(model: Any, *, max_features: int | None = 20, ax: Any = None) ->
     >>> sorted(text.get_text() for text in importances(model, max_features=2).get_yticklabels())
     ['bmi', 's5']
     """
-    check_is_fitted(model)
+    check_fitted_model(model)
     if max_features is not None and max_features < 1:
         raise ValueError(f"max_features must be at least 1, or None, not {max_features}.")
     if not hasattr(model, "feature_importances_"):
@@ -138,5 +139,5 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     >>> [text.get_text().splitlines()[0] for text in tree(stump).texts if text.get_bbox_patch()]
     ['x0', 'no (100%)', 'yes (100%)']
     """
-    check_is_fitted(model)
+    check_fitted_model(model)
     return draw_tree(model, index, max_depth, lambda size: _axes(ax, figsize=size))

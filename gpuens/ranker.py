@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from ._boosted_model import BOOSTING_CONSTRAINTS, BoostedModel, Sample, live_sample
+from ._boosted_model import BOOSTING_CONSTRAINTS, BoostedModel
 from ._fitting import all_or_nothing, store_parameters
+from ._samples import Sample, live_sample
 from .backend.foreign import on_host
 from .engine.boosting.objective import Objective
 from .engine.boosting.ranking import by_ranking, dcg

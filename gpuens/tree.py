@@ -14,14 +14,8 @@ from sklearn.utils import Bunch
 from sklearn.utils._param_validation import StrOptions
 
 from ._fitting import all_or_nothing, draw_seeds, store_parameters
-from ._tree_model import (
-    CLASSIFIER_CRITERIA,
-    GROWTH_CONSTRAINTS,
-    REGRESSOR_CRITERIA,
-    ClassifyingTreeModel,
-    TreeModel,
-    n_drawn_features,
-)
+from ._limits import GROWTH_CONSTRAINTS, n_drawn_features
+from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from ._tree_view import TreeView
 from .backend import get_device
 from .engine import prediction

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 import gpuens
-from gpuens.dask import _fitting, _mail, fit, predict, predict_proba
+from gpuens.dask import _mail, _watching, fit, predict, predict_proba
 
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 from .models import name_of
@@ -168,6 +169,10 @@ def test_bad_data_is_named(client):
         (chunked([120] * 2, X) + chunked([100, 140], y), "have 120 and 100 rows"),
         ([dd.from_pandas(x, 2, sort=False) for x in (frame, frame[0][::-1])], "different indexes"),
         (chunked([120] * 2, X, np.r_[y[:-1], np.nan]), "y contains NaN"),
+        (
+            [dd.from_map(frame.get, [[0, 1], [1, 0]]), da.tile(da.from_array(y), 2)],
+            "unlike columns",
+        ),
         (chunked([120] * 2, X, y, 0 * y), "weights"),
     ]:
         with pytest.raises(ValueError, match=reason):
@@ -209,6 +214,24 @@ def test_a_worker_killed_mid_fit_raises_and_frees_the_others(model):
 
 
 def test_a_model_may_take_long_to_fetch(client, monkeypatch):
-    monkeypatch.setattr(_fitting, "_WATCH_SECONDS", 1e-4)
+    monkeypatch.setattr(_watching, "_WATCH_SECONDS", 1e-4)
     X, y = make_data(n_rows=9000)
     assert len(fit(gpuens.ExtraTreesRegressor(30), *chunked([9000], X, y), client=client)) == 30
+
+
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[5]], ids=name_of)
+def test_other_forms_of_partitions(client, model, tmp_path):
+    X, y = make_data(n_rows=800, n_features=9)
+    X[X > 1] = np.nan
+    model = clone(model).set_params(random_state=0)
+    dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 8).to_parquet(tmp_path)
+    frame, (hidden, targets) = (
+        dd.read_parquet(tmp_path),
+        chunked([100] * 8, np.nan_to_num(X, nan=7), y),
+    )
+    for given in [
+        (frame.drop(columns="y"), frame.y),
+        (da.ma.masked_equal(hidden, 7), targets),
+        (da.from_array(X).map_blocks(sparse.coo_matrix), da.from_array(y)),
+    ]:
+        assert_same_trees(fit(clone(model), *given, client=client), model.fit(X, y))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_diabetes
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
@@ -117,9 +118,20 @@ def test_shaps_plots_take_the_explanation():
     labels = [text.get_text() for each in ax.figure.axes for text in each.get_yticklabels()]
     assert f"{frame.soil[0]} = soil" in labels
     plt.close("all")
+    frame.loc[:9, "soil"] = None
+    why = shap_values(gpuens.GradientBoostingClassifier().fit(frame, y), frame)
+    assert np.isfinite(shap.plots.scatter(why[:, "soil"], show=False).get_xlim()).all()
     forest = gpuens.RandomForestClassifier(5).fit(frame, np.array(["no", "yes"])[y])
     why = shap_values(forest, frame)
     assert np.array_equal(why[:, :, "yes"].values, why.values[..., 1])
+
+
+def test_shap_takes_a_background_set_in_float32():
+    X, y = load_diabetes(return_X_y=True)
+    X = X.astype(np.float32)
+    forest = gpuens.RandomForestRegressor(20, random_state=0).fit(X, y)
+    why = shap.TreeExplainer(gpuens.export.to_shap(forest, dtype=np.float32), X[:30])(X[:99])
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), forest.predict(X[:99]), 1e-5)
 
 
 def test_a_frozen_member_may_know_other_classes():

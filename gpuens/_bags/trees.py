@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from .._limits import n_drawn_features
 from .._members import describe_member
-from .._tree_model import evaluation_of, n_drawn_features
+from .._tree_model import evaluation_of
 from ..backend import Device
 from ..engine import prediction
 from ..engine.growth import grow_forest

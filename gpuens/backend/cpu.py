@@ -42,6 +42,7 @@ class Cpu(Device):
         rows_per_task=8192,
         block_rows=262144,
         histogram_teams=1,
+        enough_tasks=8,
         predicted_rows_per_task=4096,
         batch_bytes=8 << 20,
     )

@@ -22,6 +22,7 @@ class Cuda(Device):
         rows_per_task=4096,
         block_rows=4096,
         histogram_teams=528,
+        enough_tasks=4096,
         predicted_rows_per_task=128,
         batch_bytes=32 << 30,
     )

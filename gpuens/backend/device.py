@@ -27,6 +27,8 @@ class Tuning:
     block_rows: int
     #: The teams that a GPU shares a level's histograms among.
     histogram_teams: int
+    #: Tasks that keep one worker busy, for work that can be cut finer at a cost.
+    enough_tasks: int
     #: The most rows per task in prediction.
     predicted_rows_per_task: int
     #: Bytes of working memory that one worker aims for.

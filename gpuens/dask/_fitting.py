@@ -1,9 +1,7 @@
-"""Runs an estimator's own `fit` on every worker at once, and watches over them."""
+"""Runs an estimator's own `fit` on every worker at once."""
 
-import asyncio
 import copy
 import uuid
-from concurrent.futures import wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,17 +14,14 @@ from .._bags import TreeBag
 from .._extras import import_extra
 from .._forest import ForestClassifier, ForestRegressor
 from .._gradient_boosting import GradientBoosting
-from .._progress import LISTENER, progress
-from .._tree_model import check_row_count
-from ..backend.foreign import on_host
-from ..engine.crew import Shard
+from .._limits import check_row_count
 from ..engine.trees import concatenate
 from . import _mail, _partitions
+from ._member import take_part
+from ._watching import load, see_through
 
 Estimator = TypeVar("Estimator")
 
-#: How soon the loss of a worker is noticed, and how often a progress bar moves.
-_WATCH_SECONDS = 0.25
 #: The others need quantiles, or are the user's own code, which would see only some rows.
 _LOSSES = "Exponential Gamma LogLoss Poisson SquaredError Tweedie"
 
@@ -80,8 +75,7 @@ def _refuse_what_cannot_be_shared(estimator: Any) -> None:
 
 
 def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) -> None:
-    described = {name: client.map(_partitions.describe, each) for name, each in parts.items()}
-    descriptions = client.gather(described)
+    descriptions = load(client, parts)
     _partitions.check_alignment(descriptions)
     kept = [index for index, each in enumerate(descriptions["X"]) if each.n_rows]
     lengths = [descriptions["X"][index].n_rows for index in kept]
@@ -91,8 +85,6 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
     parts = {name: [each[index] for index in kept] for name, each in parts.items()}
 
     holders, addresses = client.who_has(parts["X"]), sorted(client.nthreads())
-    if not addresses:
-        raise RuntimeError("The cluster has no workers.")
     held_by = [holders.get(each.key, ()) for each in parts["X"]]
     owners = _partitions.choose_owners(held_by, lengths, addresses)
     boosts = isinstance(estimator, GradientBoosting)
@@ -112,13 +104,13 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
             for each in parts.values()
         ]
         crew = token, addresses, ranks, lengths
-        return client.submit(_take_part, draft, crew, *own, workers=[address], pure=False)
+        return client.submit(take_part, draft, crew, *own, workers=[address], pure=False)
 
     futures = []
     try:
         client.run(_mail.open_mailbox, token, workers=addresses)
         futures = [start(address) for address in addresses]
-        results = _watch(estimator, client, token, dict(zip(addresses, futures, strict=True)))
+        results = see_through(estimator, client, token, dict(zip(addresses, futures, strict=True)))
     finally:
         alive = [each for each in addresses if each in client.nthreads()]
         if alive:
@@ -134,58 +126,3 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
     for template in {id(x): x for x in getattr(fitted, "_templates", [])}.values():
         template.n_jobs = given["n_jobs"] if template.n_jobs == fitted.n_jobs else template.n_jobs
     estimator.__dict__ = vars(fitted) | given
-
-
-def _watch(estimator: Any, client: Any, token: str, futures: dict[str, Any]) -> list[Any]:
-    """Each worker's result. Dask would wait for ever for a worker that is gone."""
-    boosts, n_shown = isinstance(estimator, GradientBoosting), 0
-
-    async def gather() -> list[Any]:
-        return await client.gather(list(futures.values()), asynchronous=True)
-
-    results = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
-    try:
-        with progress(estimator, estimator.n_estimators, "round" if boosts else "tree") as advance:
-            while True:
-                is_over = bool(wait([results], _WATCH_SECONDS).done)
-                if lost := futures.keys() - client.nthreads().keys():
-                    raise RuntimeError(f"The worker {min(lost)} was lost during the fit.")
-                if estimator.verbose:
-                    counts = client.run(_mail.count_done, token, workers=list(futures)).values()
-                    n_done = min(max(counts) if boosts else sum(counts), estimator.n_estimators)
-                    advance(n_done - n_shown)
-                    n_shown = n_done
-                if is_over:
-                    return results.result()
-    finally:
-        results.cancel()
-
-
-def _take_part(estimator: Any, crew_plan: Any, *partitions: list[Any]) -> Any:
-    """On a worker: the fitted estimator. A forest has only its share of trees."""
-    from distributed import get_worker, secede
-
-    worker = get_worker()
-    crew = _mail.WorkerCrew(worker, *crew_plan)
-    secede()  # or two fits could each hold a thread that the other waits for
-    estimator = clone(estimator)
-    if estimator.n_jobs is None:
-        estimator.n_jobs = worker.state.nthreads
-    X, *targets = map(_partitions.joined, partitions)
-    boosts = isinstance(estimator, GradientBoosting)
-    if crew.size > 1:
-        X = Shard(X, crew)
-        if not boosts:  # any tree may draw any row
-            targets = [_whole(crew, each) for each in targets]
-    listening = LISTENER.set(crew.box.advance)
-    try:
-        estimator.fit(X, *targets)
-    finally:
-        LISTENER.reset(listening)
-    return None if boosts and crew.rank > 0 else estimator
-
-
-def _whole(crew: _mail.WorkerCrew, column: Any) -> np.ndarray:
-    if hasattr(column, "iloc") and np.any(column.isna()):
-        raise ValueError("Input y or sample_weight contains NaN or other missing values.")
-    return crew.join(np.asarray(on_host(column)))

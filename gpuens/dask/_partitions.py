@@ -7,11 +7,15 @@ import numpy as np
 from joblib import hash as hash_of
 from scipy import sparse
 
+from ..engine.columns import by_rows
+
 
 class Description(NamedTuple):
     n_rows: int
     #: Of a frame's index.
     fingerprint: str | None
+    #: Their names, or an array's shape beyond its rows.
+    columns: tuple[Any, ...]
 
 
 def is_frame(collection: Any) -> bool:
@@ -29,18 +33,28 @@ def by_whole_rows(collection: Any, name: str) -> Any:
 
 
 def delayed_partitions(collection: Any, name: str) -> list[Any]:
-    parts = by_whole_rows(collection, name).to_delayed()
-    return parts if is_frame(collection) else parts.ravel().tolist()
+    if is_frame(collection):
+        # Optimised apart, the columns of one frame can end up in unlike partitions.
+        return collection.to_delayed(optimize_graph=False)
+    return by_whole_rows(collection, name).to_delayed().ravel().tolist()
 
 
 def describe(partition: Any) -> Description:
-    fingerprint = hash_of(partition.index.tolist()) if hasattr(partition, "iloc") else None
-    return Description(partition.shape[0], fingerprint)
+    fingerprint = None
+    if hasattr(partition, "iloc"):
+        from dask.dataframe.dispatch import hash_object_dispatch
+
+        fingerprint = hash_of(hash_object_dispatch(partition.index, index=False).to_numpy())
+    columns = tuple(getattr(partition, "columns", partition.shape[1:]))
+    return Description(partition.shape[0], fingerprint, columns)
 
 
 def check_alignment(descriptions: dict[str, list[Description]]) -> None:
     of_X = descriptions["X"]
     for name, own in descriptions.items():
+        if len(kinds := {each.columns for each in own if each.n_rows}) > 1:
+            first, second, *_ = kinds
+            raise ValueError(f"The partitions of {name} have unlike columns: {first}, {second}.")
         if len(own) != len(of_X):
             problem = f"they have {len(of_X)} and {len(own)} partitions"
         else:
@@ -79,6 +93,7 @@ def choose_owners(
 
 
 def no_rows(partition: Any) -> Any:
+    partition = by_rows(partition)
     return (partition.iloc[:0] if hasattr(partition, "iloc") else partition[:0]).copy()
 
 
@@ -89,6 +104,6 @@ def joined(partitions: list[Any]) -> Any:
         from dask.dataframe.dispatch import concat
 
         return concat(partitions, ignore_order=True)
-    return (
-        sparse.vstack(partitions) if sparse.issparse(partitions[0]) else np.concatenate(partitions)
-    )
+    if any(map(np.ma.isMaskedArray, partitions)):
+        return np.ma.concatenate(partitions)
+    return (sparse.vstack if sparse.issparse(partitions[0]) else np.concatenate)(partitions)

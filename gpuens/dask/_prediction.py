@@ -63,7 +63,8 @@ def _lazily(estimator: Any, method: str, X: Any, dtype: np.dtype, columns: list[
     X = by_whole_rows(X, "X")
     model: Any = Sealed(copy.copy(estimator))  # a later fit must not change what is pending
     with contextlib.suppress(ValueError):  # there is no client
-        (model,) = distributed.get_client().scatter([model], broadcast=True, hash=False)
+        if (client := distributed.get_client()).nthreads():
+            (model,) = client.scatter([model], broadcast=True, hash=False)
     model = dask.delayed(model)
     arguments = model, method, dtype, columns
     if is_frame(X):

@@ -14,8 +14,6 @@ from .shapley import SHARE_OUT, TILE, Edge, Model, Work
 from .trees import Trees
 
 _GROVE_NODES = 1 << 12
-#: The tasks that a launch aims for: per thread of a CPU, and on a GPU.
-_CPU_TASKS, _GPU_TASKS = 8, 4096
 
 
 @cache
@@ -55,7 +53,7 @@ class Explainer:
     def _explain(self, device: Device, model: Model, X: Any, most_tasks: int) -> np.ndarray:
         xp, (n_rows, n_features), n_groves = device.xp, X.shape, len(model.groves) - 1
         n_tiles = -(-n_rows // TILE)
-        wanted = _CPU_TASKS * device.n_workers if device.solo else _GPU_TASKS
+        wanted = device.tuning.enough_tasks * device.n_workers
         at_once = min(max(min(wanted, most_tasks) // n_tiles, 1), n_groves)
         n_tasks, shape = at_once * n_tiles, (n_tiles, n_features, self.n_outputs, TILE)
         work = Work(

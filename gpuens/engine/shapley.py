@@ -32,8 +32,8 @@ from ..backend.dialect import (
     vectorized,
 )
 from .columns import Values
-from .prediction import distance_to_child
 from .trees import Nodes, feature_of, is_leaf
+from .walk import distance_to_child
 
 #: A task's rows. They share the work of following the tree.
 TILE = 64

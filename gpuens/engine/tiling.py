@@ -1,12 +1,13 @@
 """Decides whether trees are small enough for `tiled`, and writes them out as its program."""
 
+from collections import Counter
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..backend import Device
 from ..backend.dialect import record_dtype
+from .derived import derived
 from .tiled import (
     BYTE_VALUES,
     GROUP,
@@ -26,6 +27,7 @@ from .trees import (
     enumerate_runs,
     feature_of,
     in_extras,
+    rounded_down,
     run_starts,
     subset_members,
 )
@@ -40,16 +42,6 @@ _MIN_ROWS = 24
 _TASKS_PER_THREAD = 4
 _MIN_TASK_WALKS = 400_000
 _FULL = BYTE_VALUES - 1
-
-_programs: WeakKeyDictionary[Trees, dict[Any, Program | None]] = WeakKeyDictionary()
-_n_walks: WeakKeyDictionary[Trees, int] = WeakKeyDictionary()
-
-
-def _rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
-    """Values of this type compare with these as they do with the thresholds themselves."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        rounded = thresholds.astype(dtype)
-        return np.where(rounded > thresholds, np.nextafter(rounded, dtype(-np.inf)), rounded)
 
 
 def _deal_out(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
@@ -70,7 +62,7 @@ def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
     columns, cuts, masks = tests = np.repeat([[0], [_FULL], [_FULL]], len(links), axis=1)
 
     numeric = np.flatnonzero((links >= 0) & ~in_extras(links))
-    thresholds = _rounded_down(words[numeric].view(np.float64), dtype)
+    thresholds = rounded_down(words[numeric].view(np.float64), dtype)
     ladder, rung, ladder_features = _deal_out(feature_of(links[numeric]), thresholds, _FULL)
     ladders = np.full((len(ladder_features), LADDER_SIZE), np.inf, dtype)
     ladders[ladder, GROUP + rung] = thresholds
@@ -174,14 +166,12 @@ def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Prog
     """None if the walk is the faster way for this many rows of floats."""
     if not device.solo or n_rows < _MIN_ROWS:
         return None
-    written = _programs.setdefault(trees, {})
-    if dtype not in written:
-        # It is written once the walks so far have taken about as long as writing it will.
-        _n_walks[trees] = _n_walks.get(trees, 0) + n_rows * len(trees)
-        if _n_walks[trees] < 12 * len(trees.nodes) + 50_000:
-            return None
-        written[dtype] = _write(trees, dtype)
-    return written[dtype]
+    # It is written once the walks so far have taken about as long as writing it will.
+    n_walks = derived(trees, "walks", Counter)
+    n_walks[dtype] += n_rows * len(trees)
+    if n_walks[dtype] < 12 * len(trees.nodes) + 50_000:
+        return None
+    return derived(trees, ("tiled", dtype), lambda: _write(trees, dtype))
 
 
 def add_by_tiles(device: Device, program: Program, X: np.ndarray, sums: np.ndarray) -> None:

@@ -200,6 +200,13 @@ def subset_members(trees: Trees, splits: Any) -> np.ndarray:
     return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool)
 
 
+def rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
+    """Values of this type compare with these as they do with the thresholds themselves."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded = thresholds.astype(dtype)
+        return np.where(rounded > thresholds, np.nextafter(rounded, dtype(-np.inf)), rounded)
+
+
 def run_starts(sizes: Any) -> np.ndarray:
     """Where runs of these sizes start when laid end to end, and where the last one ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)

@@ -20,6 +20,12 @@ def predicting_sum(model: Any, target: str) -> TreeSum:
     return total
 
 
+def checked_float_type(dtype: Any) -> Any:
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
+    return np.dtype(dtype).type
+
+
 def description(model: Any, total: TreeSum) -> dict[str, str]:
     """JSON texts, from which a service can turn its records into X, and outputs into labels."""
     names, codes = feature_names(total.reader), total.reader._codes

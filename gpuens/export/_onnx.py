@@ -15,7 +15,7 @@ from ..engine.trees import (
     in_extras,
     run_starts,
 )
-from ._common import codes_by_side, description, predicting_sum
+from ._common import checked_float_type, codes_by_side, description, predicting_sum
 
 #: The oldest versions that have `TreeEnsemble`, so that the most runtimes read the model.
 _OPSETS, _IR_VERSION = {"": 21, "ai.onnx.ml": 5}, 10
@@ -37,8 +37,7 @@ def to_onnx(model: Any, *, dtype: Any = np.float64) -> Any:
     [array(['no', 'yes'], dtype=object)]
     """
     onnx = import_extra("onnx", "onnx")
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
+    dtype = checked_float_type(dtype)
     total = predicting_sum(model, "ONNX")
     helper = onnx.helper
     nodes: list[Any] = []

@@ -7,14 +7,16 @@ import numpy as np
 
 from .._tree_sum import as_tree_sum
 from .._tree_view import TreeView
-from ..engine.trees import feature_of, in_extras
+from ..engine.trees import feature_of, in_extras, rounded_down
 from ..inputs.features import feature_names
+from ._common import checked_float_type
 
 
-def to_shap(model: Any) -> dict[str, Any]:
+def to_shap(model: Any, *, dtype: Any = np.float64) -> dict[str, Any]:
     """The form that `shap.TreeExplainer` accepts, for its interaction and interventional values.
 
-    That form has no categorical splits. `gpuens.explain.shap_values` has, and is faster.
+    That form has no categorical splits. `gpuens.explain.shap_values` has, and is faster. With a
+    background set shap compares in float32, so pass that as `dtype`: shap then rounds X first.
 
     >>> import shap
     >>> from gpuens import DecisionTreeRegressor
@@ -22,7 +24,7 @@ def to_shap(model: Any) -> dict[str, Any]:
     >>> shap.TreeExplainer(to_shap(tree)).shap_values(np.array([[1.0]]))
     array([[5.]])
     """
-    total = as_tree_sum(model)
+    total, dtype = as_tree_sum(model), checked_float_type(dtype)
     trees = total.trees
     subsets = trees.links[(trees.links >= 0) & in_extras(trees.links)]
     if len(subsets):
@@ -42,7 +44,7 @@ def to_shap(model: Any) -> dict[str, Any]:
                 view.missing_go_to_left, view.children_left, view.children_right
             ),
             "features": view.feature,
-            "thresholds": view.threshold,
+            "thresholds": rounded_down(view.threshold, dtype).astype(np.float64),
             "values": tree.node_means(total.leaves[first:last].toarray() / total.divisor),
             "node_sample_weight": tree.weight.copy(),  # shap overwrites it
         }
@@ -50,7 +52,7 @@ def to_shap(model: Any) -> dict[str, Any]:
     described = {
         "trees": [describe(i, *ends) for i, ends in enumerate(pairwise(trees.starts.tolist()))],
         "base_offset": total.baseline.copy(),
-        "input_dtype": np.float64,
+        "input_dtype": dtype,
         "internal_dtype": np.float64,
     }
     if total.link == "identity":

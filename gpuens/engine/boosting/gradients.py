@@ -29,7 +29,8 @@ from ..arithmetic import (
     power_of_two,
 )
 from ..keyed_random import derive, fraction, integer_below
-from ..levels.records import IN_BAG, OUT_OF_BAG, PACKED, Job, Scale, rounds_done
+from ..levels.records import IN_BAG, OUT_OF_BAG, PACKED, Job, Scale
+from ..levels.views import rounds_done
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
 from .tallies import Tallies, merged, tally_of, total_of

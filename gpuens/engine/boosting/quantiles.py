@@ -6,7 +6,8 @@ from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int32, int64
 from ..arithmetic import INFINITY_BITS, clip, from_order, magnitude, to_order
 from ..levels.frontier import child_bud
-from ..levels.records import IN_BAG, LOW_HALF, Job, Tree, current_tree, items_at, span_of
+from ..levels.records import IN_BAG, LOW_HALF, Job, Tree
+from ..levels.views import current_tree, items_at, span_of
 from .chunks import chunk_at
 from .gradients import Fit
 

@@ -2,8 +2,7 @@
 
 A small node tries every row's key. A larger one spreads cells over its own range of keys, so
 resolution grows with depth. However the sums left of each candidate are obtained, one loop scores
-them. The result is a *merit*: the gain's high 48 bits, then 65535 - cut, so that the maximum is
-the best gain and, among equals, the lowest cut.
+them.
 """
 
 from typing import NamedTuple
@@ -15,34 +14,34 @@ from ...backend.dialect import (
     Float64,
     Float64s,
     Int32,
-    Int32s,
     Int64,
     UInt16s,
     float64,
     int32,
     int64,
-    uint16,
-    vectorized,
+)
+from .candidates import (
+    CELLS,
+    LISTED,
+    MAX_WIDTH,
+    ONE_CUT,
+    WINDOW,
+    Candidates,
+    cut_at,
+    shift_for,
+    spread_cells,
+    sum_left,
 )
 from .criterion import mean_of, split_score, term
+from .merits import CUT_MASK, NO_CUT, cut_of
 from .records import AMOUNT, BY_CLASS, LOGARITHMIC, Amount, Amounts, Rows, Rules, Stats
 from .statistics import amounts_of
 
-NO_CUT = -1
 #: Nodes of at most this many rows are searched exactly.
 FEW_ROWS = 32
 
-_CELL_BITS = 8
-_LANE_BLOCK = 8
-_MAX_WIDTH = (1 << _CELL_BITS) + _LANE_BLOCK
-_CUT_MASK = 0xFFFF
 _FORBIDDEN = float64(-1e300)
-#: Gains lose their last bits, which must not drop one that equals `min_gain`.
-_GAIN_SLACK = float64(1 + 1e-9)
 
-_ONE_CUT, _LISTED, _CELLS, _WINDOW = range(4)
-_COPIES_FROM_ROWS = 768
-_COPIES = 3 * _MAX_WIDTH
 _COUNT_PASS, _WEIGHT_PASS = -2, -1
 
 
@@ -57,17 +56,6 @@ class Search(NamedTuple):
     upper: Float64
 
 
-class Candidates(NamedTuple):
-    method: Int32
-    width: Int32
-    #: Cell c starts at key `origin + (c << shift)`.
-    origin: Int32
-    shift: Int32
-    #: Where the cells end. In a window, keys lie beyond both ends.
-    high: Int32
-    cuts: Int32s
-
-
 class Tally(NamedTuple):
     """Per candidate. Only lane `c % size` touches entry c, except while cells are filled."""
 
@@ -76,154 +64,6 @@ class Tally(NamedTuple):
     left_mass: Float64s
     left_terms: Float64s
     right_terms: Float64s
-
-
-def gain_of(merit: Int64) -> Float64:
-    return team.from_bits(merit & ~_CUT_MASK)
-
-
-def falls_short(gain: Float64, min_gain: Float64) -> Bool:
-    return gain * _GAIN_SLACK < min_gain
-
-
-def gain_rank(merit: Int64) -> Int64:
-    """Compares as gains do, and is negative for `NO_CUT`."""
-    return merit >> 16
-
-
-def cut_of(merit: Int64) -> Int32:
-    return ~merit & _CUT_MASK
-
-
-def sum_up_to(cut: Int32, keys: UInt16s, amounts: Amounts, first: Int32, last: Int32) -> Amount:
-    total = AMOUNT(0)
-    for i in range(first + team.lane(), last, team.size()):
-        total = AMOUNT(total + (amounts[i] & -AMOUNT(keys[i] <= uint16(cut))))
-    return team.sum(total)
-
-
-def _cell_cut(origin: Int32, shift: Int32, cell: Int32) -> Int32:
-    return origin + int32((cell + 1) << shift) - 1
-
-
-def _cut_at(candidates: Candidates, c: Int32) -> Int32:
-    if candidates.method == _LISTED:
-        return candidates.cuts[c]
-    return _cell_cut(candidates.origin, candidates.shift, c)
-
-
-@vectorized(16)
-def _clear(sums: Amounts, width: Int32) -> None:
-    for c in range(team.lane(), width, team.size()):
-        sums[c] = 0
-
-
-@vectorized(16)
-def _add_to_listed(candidates: Candidates, key: Int32, amount: Amount, sums: Amounts) -> None:
-    for c in range(team.lane(), candidates.width, team.size()):
-        sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
-
-
-def _cell_of(candidates: Candidates, key: Int64) -> Int64:
-    return (key - candidates.origin) >> candidates.shift
-
-
-@vectorized(1)
-def _fill_copies(
-    candidates: Candidates,
-    keys: UInt16s,
-    amounts: Amounts,
-    n: Int64,
-    sums: Amounts,
-    copies: Amounts,
-) -> None:
-    for i in range(0, n, 4):
-        sums[_cell_of(candidates, keys[i])] += amounts[i]
-        copies[_cell_of(candidates, keys[i + 1])] += amounts[i + 1]
-        copies[_cell_of(candidates, keys[i + 2]) + _MAX_WIDTH] += amounts[i + 2]
-        copies[_cell_of(candidates, keys[i + 3]) + 2 * _MAX_WIDTH] += amounts[i + 3]
-
-
-def _fill_cells(
-    candidates: Candidates,
-    keys: UInt16s,
-    amounts: Amounts,
-    first: Int32,
-    last: Int32,
-    sums: Amounts,
-) -> None:
-    start = first
-    if SOLO:
-        # Adds to one cell wait for each other, so a long run takes four copies in turn.
-        if last - first >= _COPIES_FROM_ROWS:
-            copies = team.scratch(AMOUNT, _COPIES)
-            _clear(copies, _COPIES)
-            n = (last - first) & -4
-            _fill_copies(
-                candidates, team.tail(keys, first), team.tail(amounts, first), n, sums, copies
-            )
-            for c in range(candidates.width):
-                sums[c] += copies[c] + copies[c + _MAX_WIDTH] + copies[c + 2 * _MAX_WIDTH]
-            start = int32(first + n)
-    for i in range(start + team.lane(), last, team.size()):
-        team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
-
-
-def _fill_window(
-    candidates: Candidates,
-    keys: UInt16s,
-    amounts: Amounts,
-    first: Int32,
-    last: Int32,
-    sums: Amounts,
-) -> None:
-    """Few keys are inside. Those below count to the first cell, and those above to none."""
-    low = _cell_cut(candidates.origin, candidates.shift, 0)
-    below = sum_up_to(low, keys, amounts, first, last)
-    if team.lane() == 0:
-        sums[0] = below
-    n_inside = uint16(candidates.high - low - 1)
-    for i in range(first + team.lane(), last, team.size()):
-        if uint16(int32(keys[i]) - low - 1) < n_inside:
-            team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
-
-
-def _sum_left(
-    candidates: Candidates,
-    keys: UInt16s,
-    amounts: Amounts,
-    first: Int32,
-    last: Int32,
-    sums: Amounts,
-) -> None:
-    if candidates.method == _ONE_CUT:
-        total = sum_up_to(candidates.origin, keys, amounts, first, last)
-        if team.lane() == 0:
-            sums[0] = total
-    elif candidates.method == _LISTED:
-        _clear(sums, candidates.width)
-        for row in range(int64(first), int64(last)):
-            _add_to_listed(candidates, keys[row], amounts[row], sums)
-    else:
-        for c in range(team.lane(), candidates.width + _LANE_BLOCK, team.size()):
-            sums[c] = 0
-        team.sync()
-        if candidates.method == _WINDOW:
-            _fill_window(candidates, keys, amounts, first, last, sums)
-        else:
-            _fill_cells(candidates, keys, amounts, first, last, sums)
-        team.sync()
-        if SOLO:
-            team.accumulate(sums, candidates.width, 0, sums)
-            return
-        before = AMOUNT(0)
-        for start in range(0, candidates.width, team.size()):
-            c = start + team.lane()
-            own = sums[c] if team.covers(c, candidates.width) else AMOUNT(0)
-            earlier, added = team.running_sum(own)
-            if team.covers(c, candidates.width):
-                sums[c] = before + earlier + own
-            before = AMOUNT(before + added)
 
 
 def _add_channel(search: Search, width: Int32, tally: Tally, total: Amount) -> None:
@@ -256,11 +96,11 @@ def _keeps_direction(search: Search, left_amount: Int64, left_weight: Int64) -> 
 
 def _best_candidate(search: Search, candidates: Candidates) -> Int64:
     tally = Tally(
-        team.scratch(AMOUNT, _MAX_WIDTH),
-        team.scratch(AMOUNT, _MAX_WIDTH),
-        team.scratch(float64, _MAX_WIDTH),
-        team.scratch(float64, _MAX_WIDTH),
-        team.scratch(float64, _MAX_WIDTH),
+        team.scratch(AMOUNT, MAX_WIDTH),
+        team.scratch(AMOUNT, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
     )
     rows = search.rows
     stats = search.stats
@@ -288,7 +128,7 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
             if step == _COUNT_PASS:
                 amounts = rows.ones
             last = rows.n
-        _sum_left(candidates, search.keys, amounts, first, last, tally.sums)
+        sum_left(candidates, search.keys, amounts, first, last, tally.sums)
         if step >= 0:
             _add_channel(search, width, tally, channel.total)
         elif step == _WEIGHT_PASS:
@@ -313,7 +153,7 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
             mass = tally.left_mass[c]
         score = split_score(tally.left_terms[c], tally.right_terms[c], mass, left, stats)
         gain = score - stats.score if score > stats.score else float64(0)
-        merit = (team.to_bits(gain) | _CUT_MASK) - _cut_at(candidates, c)
+        merit = (team.to_bits(gain) | CUT_MASK) - cut_at(candidates, c)
         heavy = (left >= stats.min_weight_leaf) & (left <= stats.weight - stats.min_weight_leaf)
         best = max(best, merit if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
     team.sync()
@@ -321,26 +161,13 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
 
 
 def merit_of_cut(search: Search, cut: Int32) -> Int64:
-    return _best_candidate(search, Candidates(_ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
-
-
-def _shift_for(n: Int32, low: Int32, high: Int32) -> Int32:
-    """A node gets cells in proportion to its rows."""
-    return max(team.bit_length(high - low - 1) - min(_CELL_BITS, team.bit_length(n)), 0)
-
-
-def _cells(method: Int32, n: Int32, low: Int32, high: Int32, cuts: Int32s) -> Candidates:
-    """The highest key has a cell to itself, so missing values can always be split off."""
-    shift = _shift_for(n, low, high)
-    n_cuts = ((high - low - 1) >> shift) + 1
-    width = (n_cuts + _LANE_BLOCK - 1) & -_LANE_BLOCK
-    return Candidates(method, width, high - int32(n_cuts << shift), shift, high, cuts)
+    return _best_candidate(search, Candidates(ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
 
 
 def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
     cuts = team.scratch(int32, FEW_ROWS)
     n = search.rows.n
-    cells = _cells(_CELLS, n, low, high, cuts)
+    cells = spread_cells(CELLS, n, low, high, cuts)
     if SOLO:
         # Sixteen candidates fit a CPU's vector registers, where a row costs less than a cell does.
         if n <= 16 or high - low <= 16:
@@ -350,22 +177,22 @@ def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
             else:
                 for c in range(16):
                     cuts[c] = search.keys[min(c, n - 1)]
-            return _best_candidate(search, Candidates(_LISTED, 16, 0, 0, 0, cuts))
+            return _best_candidate(search, Candidates(LISTED, 16, 0, 0, 0, cuts))
     if n <= FEW_ROWS:
         for c in range(team.lane(), FEW_ROWS, team.size()):
             cuts[c] = search.keys[min(c, n - 1)]
-        return _best_candidate(search, Candidates(_LISTED, FEW_ROWS, 0, 0, 0, cuts))
+        return _best_candidate(search, Candidates(LISTED, FEW_ROWS, 0, 0, 0, cuts))
     return _best_candidate(search, cells)
 
 
 def refine(search: Search, merit: Int64, low: Int32, high: Int32) -> Int64:
     """Zoom in on the cells beside the cut until they are single keys."""
     n = search.rows.n
-    shift = _shift_for(n, low, high)
+    shift = shift_for(n, low, high)
     while n > FEW_ROWS and shift > 0:
         low = max(low, cut_of(merit) - int32(1 << shift))
         high = min(high, cut_of(merit) + int32(1 << shift) + 1)
-        cells = _cells(_WINDOW, n, low, high, team.scratch(int32, 1))
+        cells = spread_cells(WINDOW, n, low, high, team.scratch(int32, 1))
         merit = _best_candidate(search, cells)
         shift = cells.shift
     return merit

@@ -21,10 +21,12 @@ from ..arithmetic import clip
 from ..keyed_random import derive
 from ..ranks import Table
 from ..trees import IN_EXTRAS, MISSING_LEFT, SUBSET_WORDS, split_link
+from .candidates import sum_up_to
 from .criterion import as_impurity, mean_of
-from .cuts import cut_of, falls_short, gain_of, refine, sum_up_to
+from .cuts import refine
 from .keys import MISSING_GO_LEFT, NONE_MISSING
 from .leaves import write_leaf, write_node
+from .merits import cut_of, falls_short, gain_of
 from .records import (
     AMOUNT,
     CATEGORICAL,

@@ -15,8 +15,9 @@ from ...backend.dialect import (
 )
 from ..keyed_random import derive, integer_below
 from ..ranks import Table
-from .cuts import NO_CUT, Search, best_cut, gain_rank, merit_of_cut
+from .cuts import Search, best_cut, merit_of_cut
 from .keys import NONE_MISSING, Span, load_keys
+from .merits import NO_CUT, gain_rank
 from .random_cuts import random_cut
 from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
 

@@ -1,7 +1,7 @@
 """Finds a node's best cut in the histogram of one feature.
 
 Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends
-the places up to its own to the left. Merits are those of `growth.cuts`.
+the places up to its own to the left. Merits are those of `growth.merits`.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from ...backend.dialect import (
 from ..arithmetic import clip
 from ..bins import N_BINS
 from ..growth.criterion import side_score, term
-from ..growth.cuts import NO_CUT
+from ..growth.merits import NO_CUT
 from ..growth.records import BY_CLASS
 from .records import LOW_HALF, PACKED, Rules
 

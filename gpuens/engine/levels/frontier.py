@@ -6,17 +6,11 @@ A step takes the waiting nodes in the order in which they were made, which is le
 
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
-from ..growth.cuts import NO_CUT, falls_short, gain_of, gain_rank
+from ..growth.merits import NO_CUT, falls_short, gain_of, gain_rank
 from ..growth.records import BY_CLASS
 from ..keyed_random import derive
-from .records import (
-    UNSEARCHED,
-    Bud,
-    Job,
-    Pair,
-    Progress,
-    Split,
-    Tree,
+from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree
+from .views import (
     child_in_turn,
     current_tree,
     dealt_pair,

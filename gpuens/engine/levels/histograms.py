@@ -7,12 +7,8 @@ from ...backend import Kernel, team
 from ...backend.dialect import SOLO, Bool, Int32, Int32s, Int64, Int64s, UInt8s, int32, int64
 from ..bins import QUAD
 from ..growth.records import BY_CLASS
-from .records import (
-    PACKED,
-    STRIDE,
-    Job,
-    Pair,
-    Tree,
+from .records import PACKED, STRIDE, Job, Pair, Tree
+from .views import (
     child_in_turn,
     current_tree,
     dealt_pair,

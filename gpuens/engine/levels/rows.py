@@ -23,16 +23,8 @@ from ...backend.dialect import (
 )
 from ..bins import N_BINS
 from ..growth.records import BY_CLASS
-from .records import (
-    IN_BAG,
-    Job,
-    Split,
-    Tree,
-    current_tree,
-    items_at,
-    span_index,
-    span_of,
-)
+from .records import IN_BAG, Job, Split, Tree
+from .views import current_tree, items_at, span_index, span_of
 
 _SUMS_AT_ONCE = 256
 _VECTOR, _FLAGS = 16, 512

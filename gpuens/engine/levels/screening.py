@@ -18,7 +18,7 @@ from ...backend.dialect import (
 )
 from ..arithmetic import INFINITY_BITS
 from ..bins import N_BINS
-from ..growth.cuts import NO_CUT
+from ..growth.merits import NO_CUT
 from .cuts import Search, Totals, own_score
 from .records import LOW_HALF
 

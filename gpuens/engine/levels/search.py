@@ -5,33 +5,23 @@ from ...backend import Kernel, team
 from ...backend.dialect import (
     SOLO,
     Int32,
-    Int32s,
     Int64,
     Int64s,
-    float64,
     int32,
     int64,
     option,
     vectorized,
 )
-from ..arithmetic import to_order
 from ..bins import N_BINS
-from ..growth.cuts import cut_of, gain_of, gain_rank
-from ..growth.keys import count_up_to
+from ..growth.merits import cut_of, gain_of, gain_rank
 from ..growth.partition import subset_word
-from ..growth.records import BY_CLASS
+from .categories import order_categories
 from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
 from .frontier import beats, no_split
 from .histograms import partial_of, sum_pair
-from .records import (
-    PACKED,
-    STRIDE,
-    UNSEARCHED,
-    Job,
-    Pair,
-    Scale,
-    Split,
-    Tree,
+from .records import PACKED, STRIDE, UNSEARCHED, Job, Pair, Scale, Split, Tree
+from .screening import UNBOUNDED, merit_ceiling, padded
+from .views import (
     child_in_turn,
     current_tree,
     dealt_pair,
@@ -40,13 +30,10 @@ from .records import (
     may_split,
     needs_histograms,
 )
-from .screening import UNBOUNDED, merit_ceiling, padded
 
 #: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
 SUMS_TOO: bool = option("sums_too")
 
-#: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.
-_PRIOR_ROWS = 10
 _HALF_WORDS = N_BINS // 32
 #: Features whose ceilings are compared, so that the likeliest is scored first.
 _AT_ONCE = 64
@@ -85,54 +72,6 @@ def _complete(
 
 def _slot_in_turn(pair: Pair, turn: Int32) -> Int32:
     return pair.large_slot if turn == 1 else pair.small_slot
-
-
-def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
-    favourite = int32(0)
-    if BY_CLASS:
-        heaviest = int64(0)
-        for plane in range(search.n_planes):
-            total = int64(0)
-            for bin_ in range(team.lane(), n_bins, team.size()):
-                total += search.cells[plane * search.per_plane + bin_]
-            total = team.sum(total)
-            favourite = plane if total > heaviest else favourite
-            heaviest = max(heaviest, total)
-    return favourite
-
-
-def _order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s) -> Int32:
-    """List the categories that are present, by their mean; return how many there are."""
-    keys = team.scratch(int64, N_BINS)
-    favourite = _heaviest_class(search, n_bins)
-    residual = int64(0)
-    mass = int64(0)
-    for bin_ in range(team.lane(), n_bins, team.size()):
-        residual += totals_at(search, bin_, favourite).residual
-        mass += totals_at(search, bin_, favourite).mass
-    mass = max(team.sum(mass), int64(1))
-    mean = float64(team.sum(residual)) / float64(mass)
-    prior = float64(mass) * _PRIOR_ROWS / float64(max(n_rows, int64(1)))
-    if BY_CLASS:
-        prior = float64(0)
-
-    n_present = int32(0)
-    for start in range(0, n_bins, team.size()):
-        bin_ = min(start + team.lane(), n_bins - 1)
-        own = totals_at(search, bin_, favourite)
-        is_present = team.covers(start + team.lane(), n_bins) and own.mass > 0
-        earlier, n_more = team.running_count(is_present)
-        if is_present:
-            excess = (float64(own.residual) - mean * float64(own.mass)) / (
-                float64(own.mass) + prior
-            )
-            keys[n_present + earlier] = (to_order(excess) & -N_BINS) | bin_
-        n_present += n_more
-    team.sync()
-    for i in range(team.lane(), n_present, team.size()):
-        bins[count_up_to(keys, n_present, keys[i]) - 1] = int32(keys[i] & (N_BINS - 1))
-    team.sync()
-    return n_present
 
 
 def _describe(
@@ -222,7 +161,7 @@ def _consider(
     n_places = job.table.n_bins[feature] - 1
     n_arrangements = 1 + int32(totals_at(search, 0, 0).mass > 0 and not is_categorical)
     if is_categorical:
-        n_places = _order_categories(search, n_places + 1, tree.store.n_rows[node], bins)
+        n_places = order_categories(search, n_places + 1, tree.store.n_rows[node], bins)
     best = rival
     for arrangement in range(n_arrangements):
         places = Places(bins, is_categorical, n_places, arrangement == 1)

@@ -11,8 +11,6 @@ from ..columns import dense_floats
 from .kernels import GROUP, MERGE_STRIPES, SEARCH_POINTS, TILE, Count, Queries, Space
 from .space import Points, Views, empty_heaps, rows_near_one, space_on
 
-#: Few queries are spread over stripes of the rows, until a launch has this many tasks.
-_GPU_TASKS = 4096
 _MIN_STRIPE_ROWS = 256
 #: Products of a query, a row and a feature, below which a second thread is not worth waking.
 _MIN_TASK_WORK = 4_000_000
@@ -51,8 +49,9 @@ class BruteForce:
         device, n_members, n = self.device, len(self.views.rows), len(queries)
         n_rows, n_features = self.points.values.shape
         n_tasks = n_members * -(-n // TILE)
+        # Few queries are spread over stripes of the rows.
         wanted = min(device.n_workers, TILE * n_rows * n_features // _MIN_TASK_WORK)
-        wanted = wanted if device.solo else _GPU_TASKS
+        wanted = wanted if device.solo else device.tuning.enough_tasks
         n_stripes = max(min(-(-wanted // n_tasks), n_rows // max(_MIN_STRIPE_ROWS, 8 * k)), 1)
         tiles = Queries(self._tiles(queries), n, n_stripes)
         heaps = empty_heaps(device, n_members, n, n_stripes, k)

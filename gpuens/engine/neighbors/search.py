@@ -1,13 +1,14 @@
 """Chooses the method, and feeds it the queries in chunks."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from ...backend import Device
+from ..derived import derived
 from . import kd_tree
 from .brute import BruteForce
 from .distances import COSINE, MINKOWSKI
@@ -15,8 +16,6 @@ from .heaps import NO_ROW
 from .kernels import TILE
 from .space import Points, Views
 
-#: A lone model keeps its k-d tree. Members build theirs for one search, so as to hold no copies.
-_indexes: WeakKeyDictionary[Points, dict[Any, kd_tree.Index]] = WeakKeyDictionary()
 #: Products of a query, a row and a feature that a CPU thread does in a fraction of a second.
 _CHUNK_WORK = 4e9
 _MAX_CHUNK_BYTES = 256 << 20
@@ -45,10 +44,9 @@ def _is_whole(views: Views) -> bool:
 
 
 def _index_of(points: Points, view: Views, leaf_size: int) -> kd_tree.Index:
-    kept = _indexes.setdefault(points, {}) if _is_whole(view) else {}
-    if leaf_size not in kept:
-        kept[leaf_size] = kd_tree.Index(points, view, leaf_size)
-    return kept[leaf_size]
+    """A lone model keeps its k-d tree. Members build theirs for one search, to hold no copies."""
+    build = partial(kd_tree.Index, points, view, leaf_size)
+    return derived(points, leaf_size, build) if _is_whole(view) else build()
 
 
 def nearest(
