@@ -48,8 +48,7 @@ def fit(
     given = {"X": X, "y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
     delayed = {name: _partitions.delayed_partitions(each, name) for name, each in given.items()}
     client = client or distributed.get_client()
-    with client.as_current():
-        _fit_on_cluster(estimator, client, {name: client.compute(x) for name, x in delayed.items()})
+    _fit_on_cluster(estimator, client, {name: client.compute(x) for name, x in delayed.items()})
     return estimator
 
 
