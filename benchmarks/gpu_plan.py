@@ -43,6 +43,7 @@ class StandIn(Device):
         self.tuning, self._batch_bytes, self._cpu = cuda.Cuda.tuning, batch_bytes, Cpu(None)
         self.costs: defaultdict[str, float] = defaultdict(float)
         self.teams: defaultdict[Variant, list[int]] = defaultdict(list)
+        self._arrays: list[Any] = []
         arrays = {name: self._on_device(x) for name, x in vars(np).items() if callable(x)}
         self.xp = SimpleNamespace(**arrays)
 
@@ -51,6 +52,7 @@ class StandIn(Device):
             start = time.perf_counter()
             result = function(*arguments, **more)
             self.costs["device seconds"] += time.perf_counter() - start
+            self._arrays.append(result)  # giving memory back would count as the host's time
             return result
 
         return timed
@@ -91,6 +93,7 @@ def rehearse(model: Any, X: Any, y: Any, batch_bytes: int) -> StandIn:
         start = time.perf_counter()
         model.set_params(device="cuda", random_state=0).fit(X, y)
         device.costs["host seconds"] = time.perf_counter() - start - device.costs["device seconds"]
+    device._arrays.clear()
     return device
 
 

@@ -16,7 +16,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 import gpuens
+from gpuens._boosted_model import BoostedModel
+from gpuens._tree_sum import as_tree_sum
 from gpuens.backend import Device, Launch, get_device
+from gpuens.engine.explanation import Explainer
+from gpuens.inputs.features import read_features
 
 from . import datasets, report
 from .measure import timed
@@ -89,6 +93,11 @@ def _digest(model: Any, X: np.ndarray) -> str | None:
     predict = getattr(model, "predict_proba", model.predict)
     trees = vars(model._trees).values() if hasattr(model, "_trees") else []
     arrays = *trees, predict(_queries(model, X))
+    if isinstance(model, BoostedModel):
+        total = as_tree_sum(model)
+        explainer = Explainer(total.trees, total.leaves)
+        rows = read_features(model, X[: 3 + len(X) // 20_000])
+        arrays += (get_device(model.device).run(explainer.values, rows),)
     return joblib.hash([np.asarray(each).tobytes() for each in arrays])
 
 
@@ -99,7 +108,7 @@ def environment(n_rows: int, n_trees: int) -> bool:
 
 
 def equality(n_rows: int, n_trees: int) -> bool:
-    """Whether the GPU gives the CPU's trees and predictions, bit for bit."""
+    """Whether the GPU gives the CPU's trees, predictions and SHAP values, bit for bit."""
     verdicts = []
     for rough, rows in ((False, n_rows), (True, max(n_rows // 5, min(n_rows, 5000)))):
         for name, model, X, arguments in _workloads(rows, n_trees, rough):

@@ -95,3 +95,11 @@ def test_the_plan_of_a_gpu_fit(emulate, capsys):
     assert 100 * 4 * 6 < n_launches < 100 * 33 and n_waits < 30
     lanes, registers, _, scratch, *_ = cells["`build_histograms`"]
     assert int(lanes) * int(registers) <= 65536 and int(scratch) > 16 * 256 * 8
+
+
+def test_explanations_are_timed_beside_shaps(capsys):
+    pytest.importorskip("benchmarks.explain", exc_type=ImportError).main(
+        ["--rows=100", "--device=cpu"]
+    )
+    differences = [line.split(" | ")[5] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert len(differences) == 7 and max(map(float, differences)) < 1e-9
