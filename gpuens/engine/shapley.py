@@ -121,7 +121,9 @@ def _descend(model: Model, work: Work, node: Int64, depth: Int64) -> None:
         share = work.path[earlier].share * (model.weights[node] / model.weights[parent])
         work.path[depth] = Edge(node, feature, share)
     for row in range(team.lane(), work.n_rows, team.size()):
-        step = distance_to_child(split, model.extras, team.tail(work.X, row * work.n_features))
+        step = distance_to_child(
+            split, model.extras, team.tail(work.X, row * work.n_features), True
+        )
         follows = work.follows[earlier * TILE + row] if parent + step == node else uint8(0)
         work.follows[depth * TILE + row] = follows
 

@@ -58,11 +58,11 @@ class Answers(NamedTuple):
     wants_leaves: Bool
 
 
-def distance_to_child(node: Node, extras: Int64s, row: Values) -> Int64:
+def distance_to_child(node: Node, extras: Int64s, row: Values, has_missing: Bool) -> Int64:
     """To the one that the row goes to. Meaningless but safe on a leaf."""
     x = float64(row[feature_of(node.link)])
     missing_left = (node.link & MISSING_LEFT) != 0
-    goes_left = (x <= team.from_bits(node.value)) | ((x != x) & missing_left)
+    goes_left = (x <= team.from_bits(node.value)) | (has_missing & (x != x) & missing_left)
     if HAS_SUBSETS:
         is_subset = in_extras(node.link) & (not is_leaf(node.link))
         bit = subset_bit(x)
@@ -98,9 +98,39 @@ def _walk_by_lane(
                 at = model.starts[tree]
                 node = model.nodes[at]
                 while not is_leaf(node.link):
-                    at += distance_to_child(node, model.extras, values)
+                    at += distance_to_child(node, model.extras, values, True)
                     node = model.nodes[at]
                 _deliver(model, answers, tree, row, at)
+
+
+class _Batch(NamedTuple):
+    values: Values
+    n_features: Int64
+    row_mask: Int64
+    #: node << _PAIR_BITS | pair
+    walkers: Int64s
+    leaves: Int64s
+
+
+def _advance(model: Model, batch: _Batch, n_walking: Int64, has_missing: Bool) -> Int64:
+    n_left = int64(0)
+    for index in range(n_walking):
+        walker = batch.walkers[index]
+        node = model.nodes[walker >> _PAIR_BITS]
+        row = team.tail(batch.values, (walker & batch.row_mask) * batch.n_features)
+        step = distance_to_child(node, model.extras, row, has_missing)
+        batch.leaves[walker & (_PAIRS - 1)] = walker >> _PAIR_BITS
+        batch.walkers[n_left] = walker + (step << _PAIR_BITS)
+        team.prefetch(model.nodes, (walker >> _PAIR_BITS) + step)
+        n_left += int64(not is_leaf(node.link))
+    return n_left
+
+
+def _has_missing(values: Values, n: Int64) -> Bool:
+    found = False
+    for i in range(n):
+        found |= values[i] != values[i]
+    return found
 
 
 def _walk_in_step(
@@ -110,10 +140,14 @@ def _walk_in_step(
 
     Their cache misses overlap, and nothing branches on the data.
     """
-    walkers = team.scratch(int64, _PAIRS)  # node << _PAIR_BITS | pair
+    walkers = team.scratch(int64, _PAIRS)
     leaves = team.scratch(int64, _PAIRS)
     row_bits = team.bit_length(n_rows - 1)
     values = team.tail(queries.values, first * queries.n_features)
+    batch = _Batch(values, queries.n_features, (1 << row_bits) - 1, walkers, leaves)
+    # Without them a step is shorter, which repays a look at the values if trees are many.
+    is_wide = queries.n_features > 4 * model.n_trees
+    has_missing = is_wide or _has_missing(values, n_rows * queries.n_features)
     for first_tree in range(0, model.n_trees, _PAIRS >> row_bits):
         n_trees = min(model.n_trees - first_tree, _PAIRS >> row_bits)
         n_walking = int64(0)
@@ -124,19 +158,10 @@ def _walk_in_step(
                 leaves[(tree << row_bits) | row] = -1
                 n_walking += int64(_is_wanted(queries, first_tree + tree, first + row))
         while n_walking > 0:
-            n_left = int64(0)
-            for index in range(n_walking):
-                walker = walkers[index]
-                node = model.nodes[walker >> _PAIR_BITS]
-                row = walker & ((1 << row_bits) - 1)
-                step = distance_to_child(
-                    node, model.extras, team.tail(values, row * queries.n_features)
-                )
-                leaves[walker & (_PAIRS - 1)] = walker >> _PAIR_BITS
-                walkers[n_left] = walker + (step << _PAIR_BITS)
-                team.prefetch(model.nodes, (walker >> _PAIR_BITS) + step)
-                n_left += int64(not is_leaf(node.link))
-            n_walking = n_left
+            if has_missing:
+                n_walking = _advance(model, batch, n_walking, True)
+            else:
+                n_walking = _advance(model, batch, n_walking, False)
         for tree in range(n_trees):
             for row in range(n_rows):
                 at = leaves[(tree << row_bits) | row]

@@ -12,7 +12,7 @@ ROUNDS = 3
 
 #: Rounds run in batches about this long, between which the host can stop them.
 _BATCH_SECONDS = 0.1
-_MAX_GROWTH = 16
+_MAX_GROWTH = 256
 
 
 class Chunk(NamedTuple):

@@ -11,8 +11,8 @@ _MAX_WIDTH = 1024
 #: Nodes that draw at most this share of the features sum only those.
 _FEW_DRAWN = 1 / 6
 _MIN_BAND_ROWS = 2048
-#: The cells of this many features about fill a CPU's nearest cache.
-_CPU_GROUP = 32
+#: A CPU sums this many features at a time: a cache line of each row.
+_CPU_GROUP = 64
 _KEPT_FROM_ROWS = 48
 _MAX_SEARCH_GROUPS = 64
 _MAX_NODE_TEAMS = 8
@@ -86,7 +86,8 @@ def plan_layout(
     n_waves = ceil_divide(n_outputs, wave_size)
 
     if device.solo:
-        n_groups = max(ceil_divide(table.row_bytes, _CPU_GROUP), n_threads // (n_bands * wave_size))
+        n_sharing = max(n_threads // (n_bands * wave_size), 1)  # each gets as many groups
+        n_groups = n_sharing * ceil_divide(table.row_bytes, _CPU_GROUP * n_sharing)
         group_size = QUAD * ceil_divide(table.row_bytes, QUAD * n_groups)
         n_search_groups = ceil_divide(n_threads, wave_size) * ceil_divide(
             table.n_features, _CPU_GROUP
