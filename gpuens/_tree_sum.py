@@ -15,7 +15,7 @@ from ._fitting import check_fitted_model
 from ._tree_model import TreeModel
 from .adaboost import AdaBoostClassifier
 from .engine.derived import derived
-from .engine.trees import Trees, concatenate, is_leaf
+from .engine.trees import Trees, concatenate
 from .inputs.targets import known_labels
 from .voting import VotingClassifier, VotingRegressor
 
@@ -99,9 +99,7 @@ def _of_adaboost(model: AdaBoostClassifier) -> TreeSum:
         reader, trees = model, model._voting_trees()
     elif isinstance(reader := model._learners[0], TreeModel) and len(reader._trees) == 1:
         trees = concatenate([each._trees for each in model._learners])
-        winners = trees.leaf_values()[is_leaf(trees.links)].toarray().argmax(axis=1)
-        winners = known_labels(reader.classes_, model.classes_)[winners]
-        trees = trees.with_leaves(model._says.repeat(trees.n_leaves()), winners, n_classes)
+        trees = model._as_votes(trees, reader.classes_)
     else:
         learner = type(reader).__name__
         raise ValueError(f"An AdaBoostClassifier of {learner} is no sum of trees.")

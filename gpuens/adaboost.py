@@ -70,14 +70,13 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return known_labels(member.predict(X), self.classes_)
 
     def _voting_trees(self) -> Trees:
-        """Each leaf gives its tree's weight to its heaviest class."""
+        return derived(self._trees, "votes", lambda: self._as_votes(self._trees, self.classes_))
 
-        def make() -> Trees:
-            trees = self._trees
-            winners = trees.leaf_values()[is_leaf(trees.links)].toarray().argmax(axis=1)
-            return trees.with_leaves(self._says.repeat(trees.n_leaves()), winners, self.n_classes_)
-
-        return derived(self._trees, "votes", make)
+    def _as_votes(self, trees: Trees, classes: np.ndarray) -> Trees:
+        """Each leaf gives its tree's weight to the heaviest of `classes`, which the trees know."""
+        heaviest = trees.leaf_values()[is_leaf(trees.links)].toarray().argmax(axis=1)
+        winners = known_labels(classes, self.classes_)[heaviest]
+        return trees.with_leaves(self._says.repeat(trees.n_leaves()), winners, self.n_classes_)
 
     def _staged_votes(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)

@@ -80,11 +80,11 @@ class Crew:
     @cached_property
     def row_numbers(self) -> np.ndarray:
         """Where this member's rows are among all."""
-        return self._numbers_of(self.rank, self._lengths)
+        return self._numbers_of(self._lengths)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Collective: where these own rows, ascending, are among those that all members name."""
-        return self._numbers_of(self.rank, self._lengths_of(rows))
+        return self._numbers_of(self._lengths_of(rows))
 
     def join(self, own: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Collective: one array, in the rows' order, from each member's for its rows or `rows`."""
@@ -104,8 +104,8 @@ class Crew:
         own = self._lengths * (self._owners == self.rank)
         return self.sum(np.diff(np.searchsorted(rows, run_starts(own))))
 
-    def _numbers_of(self, rank: int, lengths: np.ndarray) -> np.ndarray:
-        partition, place = enumerate_runs(lengths * (self._owners == rank))
+    def _numbers_of(self, lengths: np.ndarray) -> np.ndarray:
+        partition, place = enumerate_runs(lengths * (self._owners == self.rank))
         return run_starts(lengths)[partition] + place
 
     def share_columns(

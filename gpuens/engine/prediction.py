@@ -73,8 +73,9 @@ def _chunks(
 
 def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.ndarray:
     """`start` plus each row's leaf in each tree, in that order; shape (n_rows, n_outputs)."""
-    result = np.empty((X.shape[0], trees.n_outputs))
-    result[:] = 0 if start is None else start
+    result = np.zeros((X.shape[0], trees.n_outputs))
+    if start is not None:
+        result[:] = start
     program = tiled_program(device, trees, len(result), float_type(X.dtype))
     if program is not None and isinstance(X, np.ndarray) and is_readable(X) and X.flags.aligned:
         _check_width(trees, X)
