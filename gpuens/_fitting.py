@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
@@ -14,8 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from .engine.sampling import Bootstrap
 
 _MAX_DRAWS = 2**31 - 1
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 DEVICE_CONSTRAINTS: dict[str, list[Any]] = {
     "device": [str],
@@ -32,7 +30,7 @@ def plain(parameters: dict[str, Any]) -> dict[str, Any]:
     return {name: x.item() if isinstance(x, np.generic) else x for name, x in parameters.items()}
 
 
-def all_or_nothing(fit: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     """Validate the parameters, and fit a copy, so that a failure leaves the estimator as it was."""
 
     @wraps(fit)

@@ -12,7 +12,7 @@ from joblib import cpu_count
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from . import cpu_replay, threads
-from .device import Device, Item, Launch, Tuning
+from .device import Device, Launch, Tuning
 from .kernel import Variant
 
 _SLICES_PER_THREAD = 32
@@ -70,7 +70,9 @@ class Cpu(Device):
         first = -_address_of(room) % _LINE_BYTES
         return room[first : first + n_bytes].view(dtype).reshape(shape)
 
-    def share(self, items: Sequence[Item], work: Callable[[Device, Iterator[Item]], None]) -> None:
+    def share[Item](
+        self, items: Sequence[Item], work: Callable[[Device, Iterator[Item]], None]
+    ) -> None:
         """Threads left over by a short queue go to the workers' own launches."""
         n_threads = min(self.n_workers, len(items))
         if n_threads <= 1:

@@ -10,7 +10,7 @@ import numpy as np
 from . import nvrtc
 from .code_cache import cached_code
 from .cuda_source import cuda_source
-from .device import Device, Item, Launch, Tuning
+from .device import Device, Launch, Tuning
 from .kernel import Variant
 
 
@@ -41,7 +41,7 @@ class Cuda(Device):
         self._functions: dict[tuple[Variant, int], Any] = {}
         self._resident: WeakKeyDictionary[object, list[Any]] = WeakKeyDictionary()
 
-    def run(self, function: Callable[..., Item], *arguments: Any) -> Item:
+    def run[Item](self, function: Callable[..., Item], *arguments: Any) -> Item:
         with cupy.cuda.Device(self.index):
             try:
                 return function(self, *arguments)

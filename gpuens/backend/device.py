@@ -3,14 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .dialect import Options, Pointer, Record, record_dtype
 from .kernel import Kernel, Variant
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Device(ABC):
     solo: bool
     n_workers: int = 1
 
-    def run(self, function: Callable[..., Item], *arguments: Any) -> Item:
+    def run[Item](self, function: Callable[..., Item], *arguments: Any) -> Item:
         """`function(self, *arguments)`, with this device current."""
         return function(self, *arguments)
 
@@ -76,13 +74,15 @@ class Device(ABC):
     def batch_bytes(self) -> int:
         return self.tuning.batch_bytes
 
-    def share(
+    def share[Item](
         self, items: Sequence[Item], work: Callable[["Device", Iterator[Item]], None]
     ) -> None:
         """Call `work(worker, queue)` once per worker. Together they drain one queue of `items`."""
         work(self, iter(items))
 
-    def map(self, function: Callable[["Device", Item], Any], items: Sequence[Item]) -> list[Any]:
+    def map[Item](
+        self, function: Callable[["Device", Item], Any], items: Sequence[Item]
+    ) -> list[Any]:
         """`[function(worker, item) for item in items]`, spread over the workers."""
         results: list[Any] = [None] * len(items)
 

@@ -7,7 +7,7 @@ its annotated type, and the launcher checks each array against its `Pointer`.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 
@@ -47,9 +47,8 @@ class Record:
         return np.dtype([(name, storage(kind)) for name, kind in self.fields], align=True)
 
 
-KernelType = np.dtype | Pointer | Record
-Options = Mapping[str, Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+type KernelType = np.dtype | Pointer | Record
+type Options = Mapping[str, Any]
 
 Bool = Annotated[bool, np.bool_]
 UInt8 = Annotated[int, np.uint8]
@@ -80,7 +79,7 @@ float64: Callable[[Any], Any] = np.float64
 SOLO: bool = option("solo")
 
 
-def vectorized(width: int) -> Callable[[Function], Function]:
+def vectorized[Function: Callable[..., Any]](width: int) -> Callable[[Function], Function]:
     """Make a CPU run this helper's loops `width` iterations at a time. Results do not change.
 
     CuPy warns of any decorator that lacks "vectorize" in its name.

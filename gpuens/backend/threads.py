@@ -10,9 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 @cache
@@ -39,7 +36,9 @@ def stop_if_abandoned() -> None:
             raise _Abandoned
 
 
-def share(items: Sequence[Item], work: Callable[[Iterator[Item]], None], n_threads: int) -> None:
+def share[Item](
+    items: Sequence[Item], work: Callable[[Iterator[Item]], None], n_threads: int
+) -> None:
     """Run `work(queue)` on `n_threads` threads, the caller's among them.
 
     An exception on any thread, Ctrl-C included, stops the others at their next item or launch.

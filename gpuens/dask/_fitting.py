@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -20,13 +20,11 @@ from . import _mail, _partitions
 from ._member import take_part
 from ._watching import load, see_through
 
-Estimator = TypeVar("Estimator")
-
 #: The others need quantiles, or are the user's own code, which would see only some rows.
 _LOSSES = "Exponential Gamma LogLoss Poisson SquaredError Tweedie"
 
 
-def fit(
+def fit[Estimator](
     estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, client: Any = None
 ) -> Estimator:
     """Fit a forest, bagged trees or gradient boosting to Dask arrays or frames, and return it.

@@ -27,6 +27,7 @@ from ..backend.dialect import (
 from .arithmetic import INFINITY_BITS, between, exp, log
 from .columns import Block, Values, map_columns, n_parts
 from .crew import ALONE, Crew
+from .sorting import sort_rows
 
 N_BINS = 256
 #: Rows are padded to a multiple of this many features.
@@ -213,7 +214,7 @@ def _edges_from(edges: Edges, column: int) -> Edges:
 def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> None:
     n_sorted = max(worker.batch_bytes() // (2 * block.values[0].nbytes), 1)  # at once
     for first in range(0, block.n_columns, n_sorted):
-        ordered = block._replace(values=worker.xp.sort(block.values[first:][:n_sorted], axis=1))
+        ordered = block._replace(values=sort_rows(worker, block.values[first:][:n_sorted]))
         own, value = _edges_from(edges, part.start + first), block.values.dtype.type
         worker.launch(_find_edges, len(ordered.values), ordered, own, value=value)
         del ordered

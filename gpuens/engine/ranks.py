@@ -27,6 +27,7 @@ from ..backend.dialect import (
 )
 from .columns import Block, Values, map_columns, n_parts
 from .crew import Shard
+from .sorting import sort_rows
 
 MISSING = 0
 #: One value is kept free above the ranks, for sending missing values right.
@@ -225,7 +226,7 @@ def _encode_block(
 ) -> tuple[np.ndarray, Any]:
     """Fill `ranks`; return the block's `Column` records and its table of values."""
     xp, value, n_columns = device.xp, block.values.dtype.type, block.n_columns
-    ordered = block._replace(values=xp.sort(block.values, axis=1))
+    ordered = block._replace(values=sort_rows(device, block.values))
     counts = Counts(xp.empty(n_columns, np.int32))
     device.launch(_count_distinct, n_columns, ordered, counts, value=value)
     n_distinct = device.to_host(counts.n_distinct).astype(np.int64)

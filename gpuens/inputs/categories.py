@@ -14,7 +14,7 @@ import numpy as np
 
 from ..engine.trees import MAX_CATEGORIES
 
-Codes = dict[Hashable, int]
+type Codes = dict[Hashable, int]
 
 _KEPT_TYPES = (type(None), str, bytes, int, float, Decimal, tuple, dt.date, dt.time, dt.timedelta)
 

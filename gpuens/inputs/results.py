@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from sklearn import get_config
 from sklearn.utils._array_api import get_namespace_and_device
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def follows_input(method: Method) -> Method:
+def follows_input[Method: Callable[..., Any]](method: Method) -> Method:
     """Labels that are not numbers stay with NumPy, since no other library holds them."""
 
     @wraps(method)

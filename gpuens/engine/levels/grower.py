@@ -20,7 +20,7 @@ from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Stor
 from .search import SEARCH_CHILDREN
 
 #: What a round is made of: launches, and Python between them where it cannot be avoided.
-Step = Launch | Callable[[], None]
+type Step = Launch | Callable[[], None]
 
 _MAX_STORED_ROUNDS = 256
 #: Longer growth asks the device, every few steps, whether it has finished.
