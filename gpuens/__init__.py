@@ -1,5 +1,20 @@
 """Ensemble learning with scikit-learn's API, on NVIDIA GPUs and CPUs."""
 
+# From Python 3.15 on, each of these is loaded when one of its names is first used.
+__lazy_modules__ = [
+    "gpuens",
+    "gpuens.adaboost",
+    "gpuens.bagging",
+    "gpuens.forest",
+    "gpuens.gradient_boosting",
+    "gpuens.neighbors",
+    "gpuens.ranker",
+    "gpuens.storage",
+    "gpuens.theory",
+    "gpuens.tree",
+    "gpuens.voting",
+]
+
 from . import dask, explain, export, losses, plot
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor
 from .bagging import BaggingClassifier, BaggingRegressor

@@ -4,6 +4,8 @@ import ctypes
 import os
 import threading
 from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -14,6 +16,8 @@ from .kernel import Variant
 
 #: Numba's convention: places for a result and an exception come first. ctypes releases the GIL.
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3)
+#: These change no code, and differ between a process and the workers that it starts.
+_IRRELEVANT_SETTINGS = {"NUMBA_NUM_THREADS", "NUMBA_THREADING_LAYER", "NUMBA_CACHE_DIR"}
 
 _loading = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -37,16 +41,26 @@ class Loaded:
 
 
 @cache
-def _target() -> Any:
+def _toolchain() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    overrides = [os.environ.get(name) for name in ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")]
     host = (
         llvm.get_process_triple(),
         llvm.get_host_cpu_name(),
         llvm.get_host_cpu_features().flatten(),
     )
-    return llvmlite.__version__, host, overrides
+    return version("numba"), llvmlite.__version__, host
+
+
+def _numba_settings() -> Any:
+    """Read from where Numba reads them, so that a warm process need not import it."""
+    variables = [
+        (name, value)
+        for name, value in sorted(os.environ.items())
+        if name.startswith("NUMBA_") and name not in _IRRELEVANT_SETTINGS
+    ]
+    file = Path(".numba_config.yaml")
+    return variables, file.read_bytes() if file.is_file() else None
 
 
 @cache
@@ -56,7 +70,7 @@ def _load(variant: Variant) -> Loaded:
 
         return compile_variant(variant)
 
-    return Loaded(cached_code(variant, _target(), compile_))
+    return Loaded(cached_code(variant, (_toolchain(), _numba_settings()), compile_))
 
 
 def load(variant: Variant) -> Loaded:

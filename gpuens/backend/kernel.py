@@ -39,7 +39,7 @@ class Kernel:
         values = tuple([options[name] for name in self.option_names])
         if values not in self._variants:
             chosen = dict(zip(self.option_names, values, strict=True))
-            self._variants[values] = Variant(self, chosen)
+            self._variants.setdefault(values, Variant(self, chosen))
         return self._variants[values]
 
 
@@ -78,12 +78,13 @@ def _arguments_class(names: tuple[str, ...]) -> Any:
 
 @cache
 def _backend_source() -> bytes:
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 
 
 def _globals_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Only evaluating a name resolves a lazy import."""
     scope = function.__globals__
-    return {name: scope[name] for name in _global_names(function.__code__) if name in scope}
+    return {name: eval(name, scope) for name in _global_names(function.__code__) if name in scope}
 
 
 @cache
