@@ -4,6 +4,7 @@ import argparse
 import re
 import secrets
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from . import report
@@ -16,6 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--rows", type=int, default=100_000, help="of the main generated set")
+    parser.add_argument("--trees", type=int, help="in place of each ensemble's usual number")
     parser.add_argument("--data", type=Path, help="a folder of CSV tables to add")
     parser.add_argument("--sample", type=int, default=0, help="draw this many cases instead")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="of that draw")
@@ -32,6 +34,8 @@ def main(arguments: list[str] | None = None) -> None:
     if options.sample:
         print(f"--seed {options.seed} draws these cases again.", file=sys.stderr)
     for case in fixed or sampled_cases(options.sample, options.rows, options.seed):
+        if options.trees and case.family not in ("DecisionTree", "KNeighbors"):
+            case = replace(case, settings={**case.settings, "n_estimators": options.trees})
         if re.search(options.only, case.name):
             results[case.name] = compare(
                 case, options.device, options.repeats, options.without, options.memory

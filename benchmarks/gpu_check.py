@@ -15,6 +15,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from joblib import cpu_count
+
 _SANITIZER = "compute-sanitizer"
 _SANITIZED_ROWS = 6000
 _KEPT_LINES = 150
@@ -38,9 +40,13 @@ class Outcome:
     output: str
 
 
-def stages(run_module: Sequence[str], n_rows: int, folder: Path) -> list[Stage]:
+def stages(
+    run_module: Sequence[str], n_rows: int, n_trees: int | None, n_jobs: int, folder: Path
+) -> list[Stage]:
+    trees = [f"--trees={n_trees}"] if n_trees else []
+
     def probe(name: str, rows: int, *flags: str) -> list[str]:
-        return [*run_module, "benchmarks.gpu_probes", name, f"--rows={rows}", *flags]
+        return [*run_module, "benchmarks.gpu_probes", name, f"--rows={rows}", *trees, *flags]
 
     def sanitize(tool: str) -> Stage:
         checked = probe("equality", min(n_rows, _SANITIZED_ROWS), "--trees=2", "--no-pool")
@@ -52,20 +58,24 @@ def stages(run_module: Sequence[str], n_rows: int, folder: Path) -> list[Stage]:
     def benchmark(name: str, rows: int, *flags: str) -> Stage:
         output = f"--output={folder / name}"
         command = [*run_module, "benchmarks", "--device=cuda", "--repeats=2", f"--rows={rows}"]
-        return Stage(name, [*command, output, *flags], 0.15)
+        return Stage(name, [*command, *trees, output, *flags], 0.15)
 
     no_pytest = None if importlib.util.find_spec("pytest") else "pytest is not installed"
-    tests = [*run_module, "pytest", "-q", "--device=cuda", "-m", "on_device", "--tb=short"]
+    tests = [*run_module, "pytest", "-q", "--device=cuda", "--tb=short", "tests/cuda"]
+    if n_jobs > 1 and importlib.util.find_spec("xdist"):
+        tests.append(f"--numprocesses={n_jobs}")
     return [
-        Stage("environment", probe("environment", n_rows), 0.03),
-        Stage("equality", probe("equality", n_rows), 0.25),
-        Stage("kernels", probe("kernels", n_rows), 0.1),
+        Stage("environment", probe("environment", n_rows), 0.15),
+        # It compiles nearly every kernel for both devices, so it may take over half of the time.
+        Stage("equality", probe("equality", n_rows, f"--jobs={n_jobs}"), 1.5),
+        Stage("kernels", probe("kernels", n_rows), 0.15),
+        Stage("tests", tests, 0.2, no_pytest),
         Stage("tuning", probe("tuning", n_rows), 0.12),
+        Stage("cores", probe("cores", n_rows), 0.12),
         benchmark("large", n_rows, "--without", "scikit-learn", "intelex"),
         sanitize("memcheck"),
         sanitize("racecheck"),
         benchmark("small", max(n_rows // 10, 100)),
-        Stage("tests", tests, 0.12, no_pytest),
     ]
 
 
@@ -119,11 +129,19 @@ def main(
 ) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--minutes", type=float, default=7.8, help="for all stages together")
+    parser.add_argument("--trees", type=int, help="default: 8 for equality, else 100")
+    parser.add_argument(
+        "--jobs",
+        type=int,
+        default=min(max(cpu_count() // 2, 1), 8),
+        help="processes that compile and test",
+    )
+    parser.add_argument("--minutes", type=float, default=9.5, help="for all stages together")
     parser.add_argument("--only", nargs="+", metavar="STAGE")
     parser.add_argument("--output", type=Path, default=Path("results"), help="a folder")
     options = parser.parse_args(arguments)
-    planned = {each.name: each for each in stages(run_module, options.rows, options.output)}
+    sizes = options.rows, options.trees, options.jobs
+    planned = {each.name: each for each in stages(run_module, *sizes, options.output)}
     if not set(options.only or ()) <= set(planned):
         parser.error(f"the stages are {', '.join(planned)}")
     chosen = [planned[name] for name in options.only or planned]

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 import gpuens
-from gpuens.backend import Device, Launch, cuda, nvrtc, selection
+from gpuens.backend import Device, Launch, cuda, gpus, nvrtc
 from gpuens.backend.cpu import Cpu
 from gpuens.backend.cuda_source import cuda_source
 from gpuens.backend.kernel import Variant
@@ -63,9 +63,18 @@ class StandIn(Device):
     def batch_bytes(self) -> int:
         return self._batch_bytes
 
-    def to_device(self, array: np.ndarray) -> Any:
-        self.costs["bytes up"] += array.nbytes
-        return self.xp.array(super().to_device(array))
+    def to_device(self, array: np.ndarray, dtype: Any = None) -> Any:
+        copy = self.xp.array(array, dtype, order="C")
+        self.costs["bytes up"] += copy.nbytes
+        return copy
+
+    def downloader(self) -> Callable[[np.ndarray, Any], None]:
+        def download(target: np.ndarray, source: Any) -> None:
+            self.costs["bytes down"] += source.nbytes
+            self.xp.copyto(target, source)
+
+        self.costs["waits"] += 1
+        return download
 
     def to_host(self, array: Any) -> np.ndarray:
         self.costs["waits"] += 1
@@ -87,7 +96,7 @@ def rehearse(model: Any, X: Any, y: Any, batch_bytes: int) -> StandIn:
     """Rounds come in the batches of a device that outruns the host."""
     device = StandIn(batch_bytes)
     with (
-        mock.patch.object(selection, "_gpu", lambda index: device),
+        mock.patch.object(gpus, "open_gpu", lambda index: device),
         mock.patch.object(chunks, "_BATCH_SECONDS", np.inf),
     ):
         start = time.perf_counter()

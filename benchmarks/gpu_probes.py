@@ -6,7 +6,8 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
+from functools import partial
+from itertools import islice, product
 from typing import Any
 from unittest import mock
 
@@ -28,14 +29,16 @@ from .measure import timed
 Workload = tuple[str, Any, np.ndarray, dict[str, Any]]
 
 #: Places in `_models`.
-_FOREST, _BOOSTER = 0, 3
+_FOREST, _BOOSTER, _ADABOOST = 0, 3, 6
 #: For each tuning constant, a model that feels it and the factors to try.
 _SWEEP = {
     "subtree_rows": (_FOREST, (1 / 4, 1, 4, 16)),
     "teams_per_node": (_FOREST, (1 / 4, 1 / 2)),
+    "download_parts": (_FOREST, (1 / 4, 2)),
     "block_rows": (_BOOSTER, (1 / 4, 1 / 2, 1, 4)),
     "histogram_teams": (_BOOSTER, (1 / 4, 1 / 2, 2)),
     "rows_per_task": (_BOOSTER, (1 / 4, 4)),
+    "lone_sort_rows": (_BOOSTER, (10**4,)),
     "predicted_rows_per_task": (_BOOSTER, (2, 8)),
 }
 
@@ -107,36 +110,66 @@ def environment(n_rows: int, n_trees: int) -> bool:
     return True
 
 
-def equality(n_rows: int, n_trees: int) -> bool:
-    """Whether the GPU gives the CPU's trees, predictions and SHAP values, bit for bit."""
-    verdicts = []
-    for rough, rows in ((False, n_rows), (True, max(n_rows // 5, min(n_rows, 5000)))):
-        for name, model, X, arguments in _workloads(rows, n_trees, rough):
-            try:
-                twins = (clone(model).set_params(device=each) for each in ("cuda", "cpu"))
-                on_gpu, on_cpu = (_digest(each.fit(X, **arguments), X) for each in twins)
-                verdicts.append("equal" if on_gpu == on_cpu else "DIFFERENT")
-            except Exception:
-                traceback.print_exc(limit=-3)
-                verdicts.append("FAILED")
-            print(f"{verdicts[-1]}: {name}")
-    return set(verdicts) == {"equal"}
+def _verdict(n_rows: int, n_trees: int, rough: bool, index: int) -> str:
+    name, model, X, arguments = next(islice(_workloads(n_rows, n_trees, rough), index, None))
+    try:
+        twins = (clone(model).set_params(device=each) for each in ("cuda", "cpu"))
+        on_gpu, on_cpu = (_digest(each.fit(X, **arguments), X) for each in twins)
+    except Exception:
+        return f"FAILED: {name}\n{traceback.format_exc(limit=-3)}"
+    return f"{'equal' if on_gpu == on_cpu else 'DIFFERENT'}: {name}"
+
+
+def equality(n_rows: int, n_trees: int, n_jobs: int = 1) -> bool:
+    """Whether the GPU gives the CPU's trees, predictions and SHAP values, bit for bit.
+
+    Most of a first run is compiling, which only separate processes can do side by side.
+    """
+    jobs = [
+        joblib.delayed(_verdict)(rows, n_trees, rough, index)
+        for rough, rows in ((False, n_rows), (True, max(n_rows // 5, min(n_rows, 5000))))
+        for index, _ in enumerate(_workloads(100, n_trees, rough))
+    ]
+    are_equal = True
+    for verdict in joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(jobs):
+        print(verdict)
+        are_equal &= verdict.startswith("equal")
+    return are_equal
+
+
+def cores(n_rows: int, n_trees: int) -> bool:
+    """Prints the CPU's warm times on 1, 4 and all cores. The forest gets a fifth of the rows."""
+    n_cores = get_device("cpu").n_workers
+    workloads = list(_workloads(n_rows, n_trees, rough=False))
+    for index, rows in ((_FOREST, max(n_rows // 5, 100)), (_BOOSTER, n_rows), (_ADABOOST, n_rows)):
+        _, model, X, arguments = workloads[index]
+        X, y = X[:rows], arguments["y"][:rows]
+        model.set_params(device="cpu").fit(X, y).predict(X)
+        for n_jobs in sorted({1, min(4, n_cores), n_cores}):
+            times = _times(model.set_params(n_jobs=n_jobs), X, y, 1)
+            print(f"{len(y):,} rows on {n_jobs} cores, {times}")
+    return True
+
+
+def _times(model: Any, X: np.ndarray, y: np.ndarray, n_runs: int) -> str:
+    runs = [(timed(model.fit, X, y)[0], timed(model.predict, X)[0]) for _ in range(n_runs)]
+    return "{}: fit {:.4f} s, predict {:.4f} s".format(type(model).__name__, *np.min(runs, axis=0))
 
 
 def _kernel_times(device: Device, call: Callable[[], Any]) -> None:
     """Waits around each launch, so the times add up to more than a free run takes."""
     seconds: dict[str, float] = {}
     launches: Counter[str] = Counter()
-    run, marker = device._run, device.xp.zeros(1)
+    run = device._run
 
     def timed_run(launch: Launch) -> None:
-        device.to_host(marker)
+        device.wait()
         name = launch.variant.kernel.name
-        elapsed, _ = timed(lambda: (run(launch), device.to_host(marker)))
+        elapsed, _ = timed(lambda: (run(launch), device.wait()))
         seconds[name] = seconds.get(name, 0) + elapsed
         launches[name] += 1
 
-    with mock.patch.object(device, "_run", timed_run):
+    with mock.patch.multiple(device, _run=timed_run, replay=partial(Device.replay, device)):
         whole, _ = timed(call)
     for name in sorted(seconds, key=seconds.__getitem__, reverse=True):
         print(f"  {name:24}{1e3 * seconds[name]:10.2f} ms{launches[name]:7} launches")
@@ -163,11 +196,7 @@ def tuning(n_rows: int, n_trees: int) -> bool:
 
     def seconds(index: int, name: str = "cuda", rows: int = n_rows) -> str:
         _, model, X, arguments = workloads[index]
-        model, X, y = model.set_params(device=name), X[:rows], arguments["y"][:rows]
-        runs = [(timed(model.fit, X, y)[0], timed(model.predict, X)[0]) for _ in range(2)]
-        return "{}: fit {:.4f} s, predict {:.4f} s".format(
-            type(model).__name__, *np.min(runs, axis=0)
-        )
+        return _times(model.set_params(device=name), X[:rows], arguments["y"][:rows], 2)
 
     for name, (index, factors) in _SWEEP.items():
         for factor in factors:
@@ -181,16 +210,20 @@ def tuning(n_rows: int, n_trees: int) -> bool:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    probes = {each.__name__: each for each in (environment, equality, kernels, tuning)}
+    probes: dict[str, Any] = {
+        each.__name__: each for each in (environment, equality, cores, kernels, tuning)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_probes", description=__doc__)
     parser.add_argument("probe", choices=probes)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--trees", type=int, help="default: 8 for equality, else 100")
+    parser.add_argument("--jobs", type=int, default=1, help="processes for equality")
     parser.add_argument("--no-pool", action="store_true", help="lets a sanitizer see each array")
     options = parser.parse_args(arguments)
     if options.no_pool:
         get_device("cuda").xp.cuda.set_allocator(None)
     n_trees = options.trees or (8 if options.probe == "equality" else 100)
+    probes["equality"] = partial(equality, n_jobs=options.jobs)
     return 0 if probes[options.probe](options.rows, n_trees) else 1
 
 

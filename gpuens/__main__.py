@@ -41,7 +41,9 @@ def main(arguments: list[str] | None = None) -> None:
         "Classifier": make_classification(options.rows, 20, n_informative=10, random_state=0),
         "Regressor": make_friedman1(options.rows, 20, noise=1.0, random_state=0),
     }
-    print(f"gpuens {gpuens.__version__} on {get_device(options.device).describe()}")
+    # By name, since "auto" would keep a table this small on the CPU.
+    device = get_device(options.device)
+    print(f"gpuens {gpuens.__version__} on {device.describe()}")
     print(f"{options.rows:,} generated rows. Scores are accuracy or R2 on a held-out quarter.")
     print("The first run also compiles the kernels, which is not timed.\n")
     print(f"{'':28}{'gpuens':>16}{'scikit-learn':>18}{'speed-up':>10}")
@@ -49,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         data = train_test_split(*task, random_state=0)
         for name in gpuens.__all__:
             if name.endswith(kind) and hasattr(ensemble, name):
-                ours, theirs = _pair(name, options.device)
+                ours, theirs = _pair(name, device.name)
                 _fit_and_score(ours, data)
                 _fit_and_score(theirs, [each[:100] for each in data])  # starts its workers
                 results = [_fit_and_score(model, data) for model in (ours, theirs)]

@@ -18,7 +18,8 @@ from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
 from ._limits import check_row_count, growth_limits
 from ._members import describe_member, joins, on_device, take_rows, tree_members
 from ._tree_model import CRITERION_SYNONYMS
-from .backend import Device, get_device
+from .backend import NO_WORK, Device, get_device
+from .engine import workload
 from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
 from .engine.columns import by_columns
 from .engine.trees import Trees, concatenate
@@ -76,10 +77,11 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
         if tree is not None and is_classifier(tree) != is_classifier(self):
             raise ValueError(f"{type(self).__name__} cannot boost a {type(tree).__name__}.")
         self._seeds = draw_seeds(self.random_state, self.n_estimators)
-        device = get_device(self.device, self.n_jobs, len(rows) * self.n_estimators, X)
         if joins(tree, self.device) and _grows_by_level(tree):
             X = read_training_features(self, X, weights, tree)
             check_consistent_length(X, y)
+            work = workload.of_boosting(X.shape, self.n_estimators, 1, tree.max_depth)
+            device = get_device(self.device, self.n_jobs, work, X)
             device.run(self._boost_trees, task, tree, X, rows)
         else:
             X = X if sparse.issparse(X) and X.format == "csc" else indexable(X)[0]
@@ -87,6 +89,8 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
             check_consistent_length(X, y)
             learner = self.estimator_ if tree is None else tree.set_params(n_jobs=self.n_jobs)
             learner = on_device(learner, self.device)
+            # Beside a learner's fit, reweighing is no work.
+            device = get_device(self.device, self.n_jobs, NO_WORK, X)
             device.run(self._boost_any, task, learner, take_rows(X, rows), y[rows])
         return self
 

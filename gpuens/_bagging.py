@@ -135,7 +135,7 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
             )
             return self
 
-        device = get_device(self.device, self.n_jobs, len(y) * len(seeds), X)
+        device = get_device(self.device, self.n_jobs, bag.work(data, len(seeds)), X)
         rows = plan_bootstrap(len(y), self.max_samples, weights, replace=self.bootstrap)
         draws = Draws(seeds, [(rows, len(seeds))], device.run(self._draw_features, seeds))
         with progress(self, len(seeds), "member") as advance:

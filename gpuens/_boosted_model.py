@@ -18,7 +18,7 @@ from ._progress import progress
 from ._samples import Sample, joined_weights
 from ._tree_model import evaluation_of
 from .backend import Device, get_device
-from .engine import prediction
+from .engine import prediction, workload
 from .engine.boosting.gradient import GradientRounds, GradientTask
 from .engine.boosting.objective import Objective
 from .engine.columns import by_columns, by_rows
@@ -73,6 +73,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
     subsample: float
     l2_regularization: float
     max_bins: int
+    max_depth: int | None
     tol: float
     validation_fraction: float
     warm_start: bool
@@ -124,7 +125,9 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         if not len(seeds):
             return
         n_outputs, n_rows = self.n_trees_per_iteration_, crew.sum(len(samples[0].rows))
-        device = get_device(self.device, self.n_jobs, n_rows * len(seeds) * n_outputs, samples[0].X)
+        shape = n_rows, samples[0].X.shape[1]
+        work = workload.of_boosting(shape, len(seeds), n_outputs, self.max_depth)
+        device = get_device(self.device, self.n_jobs, work, samples[0].X)
         own_starts = []
         for sample, start in zip(samples, starts, strict=True):
             if resumes:

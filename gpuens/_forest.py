@@ -22,7 +22,7 @@ from ._progress import progress
 from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from .backend import Device, get_device
 from .backend.foreign import on_host
-from .engine import prediction
+from .engine import prediction, workload
 from .engine.growth import Task, grow_forest
 from .engine.trees import concatenate
 from .inputs.results import follows_input
@@ -94,7 +94,9 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         task = replace(task, bootstrap=self._bootstrap, reweigh=self._reweighing(task))
 
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
-        device = get_device(self.device, self.n_jobs, len(task.y) * self.n_estimators, task.X)
+        device = get_device(
+            self.device, self.n_jobs, workload.of_forest(task, self.n_estimators), task.X
+        )
         if len(seeds):
             with progress(self, len(seeds), "tree") as advance:
                 grown = device.run(grow_forest, task, seeds, advance)

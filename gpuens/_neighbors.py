@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
 from ._limits import check_row_count
-from .backend import get_device
+from .backend import NO_WORK, get_device
 from .backend.foreign import on_host
+from .engine import workload
 from .engine.columns import by_rows
 from .engine.neighbors import Metric, Points, Views, nearest
 from .engine.neighbors.search import OVERFLOW
@@ -23,8 +24,6 @@ from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_targets
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
-#: Products of a query, a row and a feature that take as long as one row in one tree.
-_WORK_UNIT = 1000
 
 
 def require_finite(estimator: Any, X: Any) -> Any:
@@ -48,7 +47,7 @@ def search(
     owner: Any, model: Any, points: Points, views: Views, X: Any, k: int, take: Callable[..., None]
 ) -> None:
     """`engine.neighbors.nearest`, by `model`'s parameters, on `owner`'s device."""
-    work = X.shape[0] * views.rows.size * X.shape[1] / _WORK_UNIT
+    work = workload.of_search(X.shape, views.rows.size)
     device = get_device(owner.device, owner.n_jobs, work, X, strict=False)
     device.run(nearest, points, views, X, k, model.algorithm, int(model.leaf_size), take)
 
@@ -114,7 +113,7 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows. X must be finite; y may have several columns."""
-        get_device(self.device, work=0)
+        get_device(self.device, work=NO_WORK)
         columns = read_targets(self, y, numeric=not is_classifier(self))
         check_row_count(len(columns))
         X = require_finite(self, read_training_features(self, X, None))

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ._limits import check_row_count, growth_limits
 from .backend import Device, get_device
-from .engine import prediction
+from .engine import prediction, workload
 from .engine.columns import by_columns, by_rows
 from .engine.growth import Task
 from .engine.trees import Trees, run_starts
@@ -33,7 +33,8 @@ def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device,
     if not hasattr(model, "_trees"):
         check_is_fitted(model, "_trees")
     X = read_features(model, X, check_names)
-    device = get_device(model.device, model.n_jobs, X.shape[0] * len(model._trees), X, strict=False)
+    work = workload.of_prediction(X.shape, model._trees)
+    device = get_device(model.device, model.n_jobs, work, X, strict=False)
     return device, by_rows(X)
 
 

@@ -10,6 +10,7 @@ from ._extras import import_extra
 from ._tree_sum import as_tree_sum
 from .backend import get_device
 from .backend.foreign import on_host
+from .engine import workload
 from .engine.columns import by_rows, dense_floats
 from .engine.derived import derived
 from .engine.explanation import Explainer
@@ -17,9 +18,6 @@ from .inputs.features import feature_names, read_features
 from .inputs.tables import is_frame
 
 __all__ = ["shap_values"]
-
-#: Explaining a row visits every node, where predicting it visits about this many of a tree's.
-_NODES_PER_WALK = 10
 
 
 def shap_values(model: Any, X: Any) -> Any:
@@ -40,7 +38,7 @@ def shap_values(model: Any, X: Any) -> Any:
     shap = import_extra("shap", "explain")
     total = as_tree_sum(model)
     numbers = by_rows(read_features(total.reader, X))
-    work = numbers.shape[0] * len(total.trees.nodes) / _NODES_PER_WALK
+    work = workload.of_explanation(numbers.shape, total.trees)
     name = model.device if model.device != "auto" else total.reader.device
     n_jobs = total.reader.n_jobs if model.n_jobs is None else model.n_jobs
     device = get_device(name, n_jobs, work, numbers, strict=False)

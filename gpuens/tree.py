@@ -18,7 +18,7 @@ from ._limits import GROWTH_CONSTRAINTS, n_drawn_features
 from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from ._tree_view import TreeView
 from .backend import get_device
-from .engine import prediction
+from .engine import prediction, workload
 from .engine.growth import grow_forest
 from .engine.pruning import pruning_path
 from .engine.trees import Trees
@@ -47,7 +47,7 @@ class _DecisionTree(TreeModel):
         # An integer is the seed itself, so a forest's member can be refitted from its parameters.
         is_seed = isinstance(self.random_state, Integral)
         seeds = np.array([self.random_state]) if is_seed else draw_seeds(self.random_state, 1)
-        device = get_device(self.device, self.n_jobs, len(task.y), task.X)
+        device = get_device(self.device, self.n_jobs, workload.of_forest(task, 1), task.X)
         self._adopt(device.run(grow_forest, task, seeds), int(seeds[0]))
         return self
 

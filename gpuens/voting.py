@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._fitting import all_or_nothing, store_parameters
 from ._members import on_device
 from ._neighbors import class_shares
-from .backend import get_device
+from .backend import NO_WORK, get_device
 from .backend.foreign import on_host
 from .backend.sharing import sharing
 from .inputs.results import follows_input
@@ -26,7 +26,7 @@ class _Voting(_BaseVoting):
 
     def _fit_members(self, X: Any, y: np.ndarray, fit_params: dict[str, Any]) -> None:
         _raise_for_params(fit_params, self, "fit", allow=["sample_weight"])
-        get_device(self.device, work=0)
+        get_device(self.device, work=NO_WORK)
         self._validate_estimators()
         given = self.estimators
         self.estimators = [(name, on_device(member, self.device)) for name, member in given]

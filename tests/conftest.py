@@ -6,6 +6,7 @@ import pytest
 from gpuens.backend import get_device
 
 from . import emulator
+from .kernel_coverage import KernelCoverage
 
 
 def pytest_addoption(parser):
@@ -16,6 +17,16 @@ def pytest_addoption(parser):
         help="where to run the estimators; may be repeated (default: cpu and emulated)",
     )
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--kernel-coverage",
+        action="store_true",
+        help="fail unless the emulated device takes every branch of every kernel",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("kernel_coverage"):
+        config.pluginmanager.register(KernelCoverage())
 
 
 def pytest_generate_tests(metafunc):
@@ -31,7 +42,7 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"device", "gpu"} & set(item.fixturenames):
+        if {"cupy", "device", "gpu"} & set(item.fixturenames):
             item.add_marker("on_device")
 
 

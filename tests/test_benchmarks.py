@@ -67,7 +67,14 @@ def test_the_gpu_check_goes_on_after_a_failure(tmp_path):
 
 
 def test_the_gpu_check_on_the_emulated_device(emulate, tmp_path):
-    options = ["--rows=150", f"--output={tmp_path}", "--only", "environment", "equality"]
+    options = [
+        "--rows=150",
+        "--jobs=1",
+        f"--output={tmp_path}",
+        "--only",
+        "environment",
+        "equality",
+    ]
     assert gpu_check.main(options, [sys.executable, "-m", "tests.emulator"]) == 0
     report = (tmp_path / "gpu_check.md").read_text()
     assert "cuda:0 (emulated)" in report and "equal: RandomForestClassifier" in report
@@ -83,6 +90,13 @@ def test_the_probes_time_kernels_and_notice_a_difference(emulate, monkeypatch, c
         )
         assert gpu_probes.main(["equality", "--rows=120", "--trees=1"]) == 1
         assert "DIFFERENT" in capsys.readouterr().out
+
+
+def test_the_cpu_is_timed_on_one_core_and_on_all(capsys):
+    assert gpu_probes.main(["cores", "--rows=200", "--trees=2"]) == 0
+    printed = capsys.readouterr().out
+    for n_cores in (1, cpu.Cpu(None).n_workers):
+        assert printed.count(f"on {n_cores} cores") == 3
 
 
 def test_the_plan_of_a_gpu_fit(emulate, capsys):

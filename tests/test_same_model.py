@@ -57,7 +57,12 @@ def subtree_rows(name):
 
 @pytest.mark.parametrize(
     "tuning",
-    [{"subtree_rows": 10**6}, {"subtree_rows": 32, "teams_per_node": 8}, {"batch_bytes": 20_000}],
+    [
+        {"subtree_rows": 10**6},
+        {"subtree_rows": 32, "teams_per_node": 8},
+        {"batch_bytes": 20_000},
+        {"enough_tasks": 1, "lone_sort_rows": 10**6},
+    ],
     ids=str,
 )
 def test_tuning_cannot_change_the_model(emulate, monkeypatch, tuning):
@@ -91,8 +96,8 @@ def test_launches_and_waits_grow_with_depth_alone(emulate):
             return costs["launches"] + costs["array_operations"], costs["waits"]
 
     shallow, deep = costs_of(2, 1), costs_of(2, 3)
-    assert costs_of(12, 3) <= (deep[0] + 1, deep[1])
-    assert np.subtract(deep, shallow).tolist() <= [2 * 3 + 1, 2]
+    assert np.less_equal(costs_of(12, 3), (deep[0] + 1, deep[1])).all()
+    assert np.less_equal(np.subtract(deep, shallow), (2 * 3 + 1, 2)).all()
     assert deep[1] <= 12
 
 

@@ -116,7 +116,7 @@ def test_a_gpu_forgets_a_model_with_its_owner(emulate):
             X, y = make_data(model, n_rows=50)
             fit(model, X, y).set_params(device="cuda").predict(X[:1])
         gc.collect()
-        assert not gpuens.backend.get_device("cuda")._resident
+        assert not gpuens.backend.get_device("cuda").memory.resident
 
 
 @pytest.mark.parametrize("model", [MODELS[2], MODELS[8], MODELS[14]], ids=name_of)

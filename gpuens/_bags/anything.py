@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
 )
 
 from .._members import take_rows
-from ..backend import Device
+from ..backend import NO_WORK, Device, Work
 from ..backend.foreign import on_host
 from ..inputs.targets import known_labels
 from .draws import Draws
@@ -88,6 +88,9 @@ class AnyBag:
         X = _as_table(owner, X, reset=not resumes)
         check_consistent_length(X, y)
         return X, y[:, 0] if y.shape[1:] == (1,) else y
+
+    def work(self, data: Any, n_members: int) -> Work:
+        return NO_WORK
 
     def fit(
         self, owner: Any, device: Device, data: Any, draws: Draws, advance: Callable[..., None]

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_consistent_length
 
 from .._neighbors import class_shares, metric_of, require_finite, search, shares_of
-from ..backend import Device
+from ..backend import NO_WORK, Device, Work
 from ..backend.foreign import on_host
 from ..engine.columns import by_rows
 from ..engine.neighbors import Points, Views
@@ -42,6 +42,9 @@ class NeighborBag:
             )
         owner._points, owner._y = points, y.copy()
         return X
+
+    def work(self, data: Any, n_members: int) -> Work:
+        return NO_WORK
 
     def fit(
         self, owner: Any, device: Device, X: Any, draws: Draws, advance: Callable[..., None]

@@ -11,8 +11,8 @@ from sklearn.base import clone, is_classifier
 from .._limits import n_drawn_features
 from .._members import describe_member
 from .._tree_model import evaluation_of
-from ..backend import Device
-from ..engine import prediction
+from ..backend import Device, Work
+from ..engine import prediction, workload
 from ..engine.growth import grow_forest
 from ..engine.trees import concatenate, feature_of, is_leaf
 from ..inputs.features import copy_description
@@ -47,6 +47,9 @@ class TreeBag:
             n_outputs=getattr(owner, "n_classes_", task.n_outputs),
             y=y if is_classifier(reader) else task.y,
         )
+
+    def work(self, task: Any, n_members: int) -> Work:
+        return workload.of_forest(task, n_members)
 
     def fit(
         self, owner: Any, device: Device, task: Any, draws: Draws, advance: Callable[..., None]

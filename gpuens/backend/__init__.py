@@ -3,6 +3,6 @@
 from . import team
 from .device import Device, Launch
 from .kernel import Kernel
-from .selection import get_device
+from .selection import NO_WORK, Work, get_device
 
-__all__ = ["Device", "Kernel", "Launch", "get_device", "team"]
+__all__ = ["NO_WORK", "Device", "Kernel", "Launch", "Work", "get_device", "team"]

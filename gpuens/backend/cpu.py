@@ -45,6 +45,9 @@ class Cpu(Device):
         enough_tasks=8,
         predicted_rows_per_task=4096,
         batch_bytes=8 << 20,
+        launch_steps=4 * 10**9,
+        lone_sort_rows=2**31,
+        download_parts=1,
     )
 
     def __init__(self, n_jobs: int | None = 1) -> None:

@@ -73,6 +73,11 @@ def _tail(typer: Any, array: Any, offset: Any) -> Any:
 
 
 @_primitive
+def _not_scratch(typer: Any, array: Any) -> Any:
+    return array(array), _code(lambda builder, start: start)
+
+
+@_primitive
 def _prefetch(typer: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = builder.bitcast(builder.gep(arguments[0], arguments[1:]), cgutils.voidptr_t)

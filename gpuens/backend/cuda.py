@@ -1,15 +1,17 @@
 """An NVIDIA GPU as a device: CuPy arrays, and one block of lanes per task."""
 
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import cupy
 import numpy as np
 
-from . import nvrtc
+from . import cuda_memory, nvrtc
 from .code_cache import cached_code
 from .cuda_source import cuda_source
+from .cuda_transfers import DIRECT_BYTES, Transfers, mark
 from .device import Device, Launch, Tuning
 from .kernel import Variant
 
@@ -25,6 +27,9 @@ class Cuda(Device):
         enough_tasks=4096,
         predicted_rows_per_task=128,
         batch_bytes=32 << 30,
+        launch_steps=10**10,
+        lone_sort_rows=16384,
+        download_parts=4,
     )
 
     def __init__(self, index: int) -> None:
@@ -36,39 +41,80 @@ class Cuda(Device):
         self.name = f"cuda:{index}"
         self.xp = cupy
         self.capability = int(cupy.cuda.Device(index).compute_capability)
-        if not nvrtc.can_target(self.capability):
-            raise RuntimeError(f"NVRTC {nvrtc.version()} cannot compile for sm_{self.capability}")
-        self._functions: dict[tuple[Variant, int], Any] = {}
-        self._resident: WeakKeyDictionary[object, list[Any]] = WeakKeyDictionary()
+        nvrtc.require_target(self.capability)
+        self._functions: dict[Variant, Any] = {}
+        #: Whether it has run a job, and so has paid for starting CUDA.
+        self.has_run = False
+
+    @cached_property
+    def memory(self) -> cuda_memory.Memory:
+        return cuda_memory.Memory()
+
+    @cached_property
+    def _transfers(self) -> Transfers:
+        return Transfers()
 
     def run[Item](self, function: Callable[..., Item], *arguments: Any) -> Item:
-        with cupy.cuda.Device(self.index):
+        with cupy.cuda.Device(self.index), self.memory.retrying():
+            self.has_run = True
             try:
                 return function(self, *arguments)
-            except cupy.cuda.memory.OutOfMemoryError:
-                if not self._resident:
-                    raise
-            self._resident.clear()
-            return function(self, *arguments)
+            except (MemoryError, KeyboardInterrupt) as error:
+                # A notebook keeps the last traceback, whose frames hold the job's arrays.
+                traceback.clear_frames(error.__traceback__)
+                raise
+            finally:
+                self.memory.release()
+
+    def release_memory(self) -> None:
+        if self.has_run:
+            with cupy.cuda.Device(self.index):
+                self.memory.release()
 
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
-        copies = self._resident.get(owner)
+        copies = self.memory.resident.get(owner)
         if copies is None:
-            copies = super().resident(owner, arrays)
-            cupy.cuda.get_current_stream().synchronize()  # another thread's stream may read them
-            self._resident[owner] = copies
+            # The pool keeps streams apart. Cut from a workspace, a copy would hold all of it back.
+            with self._transfers.stream:
+                copies = [cupy.empty(each.shape, each.dtype) for each in arrays]
+            for copy, array in zip(copies, arrays, strict=True):
+                self._transfers.upload(copy, array)
+            self.wait()  # another thread's stream may read them
+            self.memory.resident[owner] = copies
         return copies
 
     def describe(self) -> str:
         model = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
         return f"{self.name} ({model})"
 
+    def to_device(self, array: np.ndarray, dtype: Any = None) -> Any:
+        copy = cupy.empty(array.shape, dtype or array.dtype.newbyteorder("="))
+        self._transfers.upload(copy, array)
+        return copy
+
+    def to_device_in_parts(self, array: np.ndarray, dtype: Any, n_rows: int) -> Iterator[Any]:
+        copy = cupy.empty(array.shape, dtype)
+        allocated = mark()
+        for first in range(0, len(array), n_rows):
+            rows = slice(first, first + n_rows)
+            self._transfers.upload(copy[rows], array[rows], allocated)
+            yield copy[rows]
+
     def to_host(self, array: Any) -> np.ndarray:
-        return cupy.asnumpy(array)
+        if array.nbytes <= DIRECT_BYTES:
+            return array.get()
+        array, copy = cupy.ascontiguousarray(array), np.empty(array.shape, array.dtype)
+        self.downloader()(copy, array)
+        return copy
+
+    def downloader(self) -> Callable[[np.ndarray, Any], None]:
+        return partial(self._transfers.download, after=mark())
+
+    def wait(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
 
     def batch_bytes(self) -> int:
-        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        return min(self.tuning.batch_bytes, free // 2)
+        return min(self.tuning.batch_bytes, self.memory.available() // 2)
 
     def _holds(self, array: Any) -> bool:
         return isinstance(array, cupy.ndarray) and (
@@ -78,14 +124,25 @@ class Cuda(Device):
     def _address(self, array: Any) -> int:
         return array.data.ptr
 
+    def replay(self, launches: Sequence[Launch], times: int = 1) -> None:
+        calls = [self._call_of(each) for each in launches if each.n_tasks > 0]
+        for _ in range(times):
+            for call in calls:
+                call()
+
     def _run(self, launch: Launch) -> None:
-        # An array may be freed while its kernel runs: CuPy reuses memory in stream order.
+        self._call_of(launch)()
+
+    def _call_of(self, launch: Launch) -> Callable[[], None]:
+        """An array may be freed while its kernel runs: CuPy reuses memory in stream order."""
         variant, lanes = launch.variant, launch.variant.kernel.lanes
-        if (variant, lanes) not in self._functions:
+        if variant not in self._functions:
             module = cupy.cuda.Module()
             module.load(machine_code(variant, lanes, self.capability))
-            self._functions[variant, lanes] = module.get_function(variant.kernel.name)
-        self._functions[variant, lanes]((launch.n_tasks,), (lanes,), (launch.packed,))
+            self._functions.setdefault(variant, module.get_function(variant.kernel.name))
+        # As bare bytes, since CuPy would inspect every field of a structure at every launch.
+        arguments = launch.packed.view(f"V{launch.packed.nbytes}")
+        return partial(self._functions[variant], (launch.n_tasks,), (lanes,), (arguments,))
 
 
 def adopt(array: Any) -> Any:

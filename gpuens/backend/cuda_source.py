@@ -16,7 +16,7 @@ from . import cuda_team
 from .dialect import KernelType, Pointer, Record
 from .kernel import Binder, Variant
 
-# What the translator's output takes for granted.
+# What the translator's output, and the team primitives, take for granted.
 _PRELUDE = """\
 namespace STD {
 template <class A, class B> struct pair { A first; B second; };
@@ -24,6 +24,10 @@ template <class A, class B> __device__ pair<A, B> make_pair(A a, B b) { return {
 template <int I, class P> __device__ auto get(P p) {
   if constexpr (I == 0) return p.first; else return p.second;
 }
+}
+template <class T> __device__ __forceinline__ T* _not_scratch(T* array) {
+  __builtin_assume(__isGlobal(array));
+  return array;
 }
 template <class T> __device__ T _floor_divide(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
@@ -166,7 +170,7 @@ class _Generated(_compile.Generated):
             self.codes.append(code)
 
 
-# CPython 3.11's `ast.parse`, which the translator calls, is not safe across threads.
+# Early releases of Python 3.12 cannot run `ast.parse`, which the translator calls, on two threads.
 _translating = threading.Lock()
 
 

@@ -31,6 +31,13 @@ class Tuning:
     predicted_rows_per_task: int
     #: Bytes of working memory that one worker aims for.
     batch_bytes: int
+    #: Bounds a launch whose work the model or the data could make endless, so that Ctrl-C is
+    #: prompt and no display's watchdog fires. A step is a multiplication and an addition.
+    launch_steps: int
+    #: Columns of at least this many rows are sorted one by one, which a GPU does by radix.
+    lone_sort_rows: int
+    #: A wave of trees is finished in this many parts, each downloaded while the next one grows.
+    download_parts: int
 
 
 class Launch(NamedTuple):
@@ -63,9 +70,22 @@ class Device(ABC):
     def to_host(self, array: Any) -> np.ndarray:
         """On a GPU this waits for all earlier launches."""
 
-    def to_device(self, array: np.ndarray) -> Any:
-        flags = array.flags
-        return self.xp.asarray(array if flags.c_contiguous and flags.aligned else array.copy())
+    def downloader(self) -> Callable[[np.ndarray, Any], None]:
+        """A function `(target, source)` that copies to the host, beside any later launches."""
+        return np.copyto
+
+    def to_device(self, array: np.ndarray, dtype: Any = None) -> Any:
+        """C-contiguous. On a CPU it may be the array itself."""
+        array = np.asarray(array, dtype, order="C")
+        return array if array.flags.aligned else array.copy()
+
+    def to_device_in_parts(self, array: np.ndarray, dtype: Any, n_rows: int) -> Iterator[Any]:
+        """`n_rows` at a time. Each part travels beside what was launched on the earlier ones."""
+        for first in range(0, len(array), n_rows):
+            yield self.to_device(array[first : first + n_rows], dtype)
+
+    def wait(self) -> None:  # noqa: B027
+        """For all earlier launches. Ctrl-C cannot take back those that a GPU has queued."""
 
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
         """`owner`'s arrays on this device. A GPU keeps them while it lives and memory lasts."""

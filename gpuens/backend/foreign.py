@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .gpus import cuda_backend
+
 #: DLPack's codes for a GPU's own memory, and for managed memory.
 _CUDA_KINDS = (2, 13)
 
@@ -19,8 +21,6 @@ def is_on_gpu(array: Any) -> bool:
 def adopt(array: Any) -> Any:
     """An array of any library as a view by NumPy or CuPy. Anything else stays as it is."""
     if is_on_gpu(array):
-        from .selection import cuda_backend
-
         return cuda_backend().adopt(array)
     if hasattr(array, "__dlpack__") and not hasattr(array, "__array__"):
         return np.from_dlpack(array)

@@ -17,8 +17,19 @@ def version() -> tuple[int, int]:
     return nvrtc.getVersion()
 
 
-def can_target(capability: int) -> bool:
-    return capability >= min(nvrtc.getSupportedArchs())
+def require_target(capability: int) -> None:
+    """Raises a RuntimeError that gives the cure."""
+    try:
+        oldest = min(nvrtc.getSupportedArchs())
+    except (RuntimeError, OSError) as error:
+        raise RuntimeError(
+            f"NVRTC cannot be loaded ({error}). Install gpuens's cuda12 or cuda13 extra"
+        ) from error
+    if capability < oldest:
+        raise RuntimeError(
+            f"NVRTC {version()[0]} cannot compile for a card as old as sm_{capability}. gpuens's "
+            "cuda12 extra serves cards from sm_50, and cuda13 from sm_75"
+        )
 
 
 def compile_source(source: str, capability: int) -> Binary:

@@ -1,74 +1,56 @@
 """From the `device` and `n_jobs` parameters to a device."""
 
-import os
+import math
 import re
 import warnings
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from . import gpus
 from .cpu import Cpu
 from .device import Device
 from .foreign import adopt, is_on_gpu
 
-#: Below this many rows times trees, `"auto"` stays on the CPU. Not yet measured on a GPU.
-SMALL_WORK = 100_000
+#: What `"auto"` allows a GPU for starting CUDA, for any job, for a launch and for a byte copied.
+#: They are cautious thresholds, not measurements.
+_START_SECONDS, _JOB_SECONDS, _LAUNCH_SECONDS, _BYTE_SECONDS = 2.0, 5e-3, 2e-5, 2e-10
 
 _NAME = re.compile(r"auto|cpu|cuda(?::([0-9]+))?")
 
-
-@cache
-def _cuda_module() -> Any:
-    """The CUDA backend, or why there is none. A failed probe is slow, so it is remembered."""
-    try:
-        from . import cuda
-
-        cuda.current_index()
-    except ImportError as error:
-        return f"CuPy cannot be imported ({error}); install gpuens's cuda12 or cuda13 extra"
-    except RuntimeError as error:
-        return f"CUDA does not start ({error})"
-    return cuda
+#: What a running GPU would have saved on the jobs that were too small to start it.
+_forgone_seconds = 0.0
 
 
-def cuda_backend() -> Any:
-    module = _cuda_module()
-    if isinstance(module, str):
-        raise RuntimeError(f"An array on a GPU cannot be read: {module}.")
-    return module
+class Work(NamedTuple):
+    """The size of a job: its time on one CPU core, and what a GPU would launch and copy."""
+
+    core_seconds: float
+    n_launches: float = 0
+    n_bytes: float = 0
 
 
-@cache
-def _open(index: int) -> Device | str:
-    try:
-        return _cuda_module().Cuda(index)
-    except (RuntimeError, OSError) as error:
-        return str(error)
+NO_WORK, ENDLESS_WORK = Work(0), Work(math.inf)
 
 
-def forget_gpus() -> None:
-    _cuda_module.cache_clear()
-    _open.cache_clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=forget_gpus)
-
-
-def _gpu(index: str | None) -> Device | str:
-    module = _cuda_module()
-    if isinstance(module, str):
-        return module
-    return _open(module.current_index() if index is None else int(index))
+def _repays_a_gpu(work: Work, cpu: Cpu) -> bool:
+    """Many middling jobs, as in a search, start CUDA once together they would have paid for it."""
+    global _forgone_seconds
+    allowed = _JOB_SECONDS + work.n_launches * _LAUNCH_SECONDS + work.n_bytes * _BYTE_SECONDS
+    if work.core_seconds < allowed or (saved := work.core_seconds / cpu.n_workers - allowed) < 0:
+        return False
+    if _forgone_seconds + saved >= _START_SECONDS or gpus.is_cuda_running():
+        return True
+    _forgone_seconds += saved
+    return False
 
 
 def get_device(
     name: str = "auto",
     n_jobs: int | None = None,
-    work: float = SMALL_WORK,
+    work: Work = ENDLESS_WORK,
     X: Any = None,
     strict: bool = True,
 ) -> Device:
-    """The device for a job of `work` rows times trees. An X on a GPU draws the job there.
+    """The device for a job. An X on a GPU draws the job there.
 
     A GPU that is named but unusable is an error if `strict`; else a warning, and the CPU serves.
     """
@@ -77,13 +59,22 @@ def get_device(
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
     if name in ("auto", "cuda") and is_on_gpu(X):
         return get_device(f"cuda:{adopt(X).device.id}", n_jobs, strict=strict)
-    if name == "cpu" or (name == "auto" and work < SMALL_WORK):
-        return Cpu(n_jobs)
-    gpu = _gpu(match[1])
+    cpu = Cpu(n_jobs)
+    if name == "cpu" or (name == "auto" and not _repays_a_gpu(work, cpu)):
+        return cpu
+    gpu = gpus.open_gpu(None if match[1] is None else int(match[1]))
     if isinstance(gpu, Device):
         return gpu
     if name != "auto":
+        problem = f"device={name!r} cannot be used: {gpu.reason}."
         if strict:
-            raise RuntimeError(f"device={name!r} cannot be used: {gpu}.")
-        warnings.warn(f"Using the CPU, since device={name!r} cannot be used: {gpu}.", stacklevel=2)
-    return Cpu(n_jobs)
+            raise RuntimeError(problem)
+        warnings.warn(f"Using the CPU, since {problem}", stacklevel=2)
+    elif gpu.has_card and not gpu.was_reported:
+        gpu.was_reported = True
+        warnings.warn(
+            f"Using the CPU, though this machine has a GPU: {gpu.reason}. "
+            "To choose the CPU without this warning, pass device='cpu'.",
+            stacklevel=2,
+        )
+    return cpu

@@ -19,6 +19,10 @@ def sharing() -> Iterator[None]:
         _made.reset(token)
 
 
+def is_sharing() -> bool:
+    return _made.get() is not None
+
+
 def shared(key: Hashable, source: Any, make: Callable[[], Any]) -> Any:
     """`source` is kept alive, so `key` may hold its identity or address."""
     made = _made.get()
@@ -27,3 +31,8 @@ def shared(key: Hashable, source: Any, make: Callable[[], Any]) -> Any:
     if key not in made:
         made[key] = source, make()
     return made[key][1]
+
+
+def forget_shared() -> None:
+    """Free the memory. What is asked for later is made again."""
+    (_made.get() or {}).clear()

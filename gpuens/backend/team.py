@@ -42,13 +42,21 @@ def tail(array: Any, offset: int) -> Any:
     _outside_kernel()
 
 
+def not_scratch(array: Any) -> Any:
+    """`array`, with a promise that spares a GPU its slower, generic accesses.
+
+    NVRTC knows this of a launch's arrays, but loses track where branches return unlike records.
+    """
+    _outside_kernel()
+
+
 def prefetch(array: Any, index: int) -> None:
     """Ask a CPU to fetch `array[index]` into its cache. The index need not be valid."""
     _outside_kernel()
 
 
 def add(array: Any, index: int, value: int) -> None:
-    """Add to a 32- or 64-bit integer that other lanes of this team, and no other, may add to."""
+    """Add to a 32- or 64-bit integer that other lanes may add to. On a CPU no other task may."""
     _outside_kernel()
 
 

@@ -1,6 +1,6 @@
 """Brings X to the device a block of columns at a time, so that it is never copied whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -10,9 +10,10 @@ from scipy import sparse
 from ..backend import Device, Kernel, team
 from ..backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
 from ..backend.foreign import is_on_gpu, on_host
-from ..backend.sharing import shared
+from ..backend.sharing import is_sharing, shared
 
 _TILE = 256
+_NAN_BITS = int64(0x7FF8 << 48)
 #: Each block reads all of a row-major X, so many narrow blocks would be slow.
 _MAX_BLOCKS_PER_WORKER = 4
 
@@ -45,7 +46,9 @@ def copy_columns(task: Int32, source: Source, block: Block) -> None:
             values = team.tail(source.values, (source.first_column + column) * source.column_stride)
             copy = team.tail(block.values, int64(column) * block.n_rows)
             for i in range(start + team.lane(), min(start + _TILE, last), team.size()):
-                copy[i] = values[source.rows[i] * source.row_stride] + VALUE(0)  # -0.0 becomes 0.0
+                value = values[source.rows[i] * source.row_stride]
+                # Equal values get equal bits: -0.0 becomes 0.0, and NaN loses its sign.
+                copy[i] = value + VALUE(0) if value == value else VALUE(team.from_bits(_NAN_BITS))
 
 
 _copy_columns = Kernel(copy_columns, lanes=256)
@@ -78,7 +81,15 @@ def upload(device: Device, X: Any) -> Any:
     if is_on_gpu(X):
         return device.xp.ascontiguousarray(device.xp.asarray(X), float_type(X.dtype))
     key = device.name, X.ctypes.data, X.shape, X.strides, X.dtype
-    return shared(key, X, lambda: device.to_device(dense_floats(X)))
+    return shared(key, X, lambda: device.to_device(X, float_type(X.dtype)))
+
+
+def upload_in_parts(device: Device, X: Any, n_rows: int) -> Iterator[Any]:
+    """`upload`, `n_rows` at a time. Each part travels beside the work on the one before."""
+    if X.shape[0] > n_rows and isinstance(X, np.ndarray) and not is_sharing():
+        return device.to_device_in_parts(X, float_type(X.dtype), n_rows)
+    whole = upload(device, X)
+    return (whole[first : first + n_rows] for first in range(0, len(whole), n_rows))
 
 
 def is_readable(X: Any) -> bool:
@@ -96,12 +107,13 @@ def _source(device: Device, X: np.ndarray, rows: Any) -> Source:
 
 
 def map_columns(
-    device: Device, X: Any, rows: np.ndarray, function: Callable[[Device, Block, slice], Any]
+    device: Device, X: Any, rows: Any, function: Callable[[Device, Block, slice], Any]
 ) -> list[Any]:
     """`function(worker, block, columns)` for all of `X[rows]`, a real array or CSC matrix."""
     n_features = X.shape[1]
-    rows = device.to_device(rows.astype(np.int32, copy=False))
-    whole = _source(device, X, rows) if is_readable(X) else None
+    rows = rows if is_on_gpu(rows) else device.to_device(rows, np.int32)
+    fits = is_readable(X) and (device.solo or X.nbytes <= device.batch_bytes())
+    whole = _source(device, X, rows) if fits else None
 
     # A block is held twice, and a GPU's sort wants several times as much again.
     width = int(device.batch_bytes() // (8 * X.shape[0] * (1 if device.solo else 8)))
@@ -127,3 +139,15 @@ def map_columns(
 def n_parts(block: Block) -> Int32:
     """The number of tasks that a column takes."""
     return (block.n_rows - 1) // block.rows_per_task + 1
+
+
+class Part(NamedTuple):
+    column: Int32
+    first: Int64
+    last: Int64
+
+
+def part_at(block: Block, task: Int32) -> Part:
+    first = int64(task % n_parts(block)) * block.rows_per_task
+    last = min(first + block.rows_per_task, int64(block.n_rows))
+    return Part(task // n_parts(block), first, last)

@@ -10,7 +10,7 @@ from scipy.special import roots_legendre
 from ..backend import Device
 from .columns import upload
 from .prediction import extras_of
-from .shapley import SHARE_OUT, TILE, Edge, Model, Work
+from .shapley import SHARE_OUT, TILE, Edge, Model, Stretch, Work
 from .trees import Trees
 
 _GROVE_NODES = 1 << 12
@@ -35,6 +35,7 @@ class Explainer:
         # A grove must be worth the clearing and adding of its shares.
         size = max(_GROVE_NODES, trees.n_features * self.n_outputs)
         groves = np.union1d(trees.starts[np.unique_all(trees.starts // size).indices], len(depths))
+        self.grove_sizes = np.diff(groves)
         entries = leaves.indptr.astype(np.int64), leaves.indices.astype(np.int32), leaves.data
         self.arrays = trees.nodes, extras_of(trees), depths, trees.weight, *entries, *rules, groves
 
@@ -70,13 +71,23 @@ class Explainer:
             shares=device.aligned_zeros((at_once, *shape), np.float64),
         )
         totals = xp.zeros(shape, np.float64)
+        # Too few tasks to fill the device are no faster for it.
+        node_steps = (
+            TILE
+            * (self.width**2 + self.n_outputs * self.width)
+            * max(n_tasks, device.tuning.enough_tasks)
+        )
+        per_launch = max(device.tuning.launch_steps // node_steps, 1)
         options = {"value": X.dtype.type, "has_subsets": self.has_subsets}
         for first in range(0, n_groves, at_once):
             n_now, some = (
                 min(at_once, n_groves - first),
                 model._replace(groves=model.groves[first:]),
             )
-            device.launch(SHARE_OUT, n_now * n_tiles, some, work, **options)
+            for node in range(0, self.grove_sizes[first : first + n_now].max(), per_launch):
+                stretch = Stretch(node, per_launch)
+                device.launch(SHARE_OUT, n_now * n_tiles, some, work, stretch, **options)
+                device.wait()
             for grove in range(n_now):
                 totals += work.shares[grove]
             work.shares.fill(0)

@@ -25,7 +25,7 @@ from ..backend.dialect import (
     record_dtype,
     uint16,
 )
-from .columns import Block, Values, map_columns, n_parts
+from .columns import Block, Values, map_columns, n_parts, part_at
 from .crew import Shard
 from .sorting import sort_rows
 
@@ -83,6 +83,7 @@ def highest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
 
 
 class Counts(NamedTuple):
+    #: By column and part: the distinct values in the part; for tabulating, those before it.
     n_distinct: Int32s
 
 
@@ -98,24 +99,32 @@ def _is_new(ordered: Values, i: Int32) -> Bool:
 
 
 def count_distinct(task: Int32, block: Block, counts: Counts) -> None:
-    ordered = team.tail(block.values, int64(task) * block.n_rows)
+    part = part_at(block, task)
+    ordered = team.tail(block.values, int64(part.column) * block.n_rows)
     n_distinct = int32(0)
-    for i in range(team.lane(), block.n_rows, team.size()):
+    for i in range(part.first + team.lane(), part.last, team.size()):
         n_distinct += int32(_is_new(ordered, i))
     n_distinct = team.sum(n_distinct)
     if team.lane() == 0:
         counts.n_distinct[task] = n_distinct
 
 
-def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
-    ordered = team.tail(block.values, int64(task) * block.n_rows)
-    column = encoded.columns[task]
+def _set_knot(knots: Float64s, index: Int64, value: Float64) -> None:
+    knots[index] = value
+    if index % KNOT_GROUP == 0 and index < N_KNOTS - 1:
+        knots[N_KNOTS + index // KNOT_GROUP] = value
+
+
+def tabulate_values(task: Int32, block: Block, counts: Counts, encoded: Encoded) -> None:
+    part = part_at(block, task)
+    ordered = team.tail(block.values, int64(part.column) * block.n_rows)
+    column = encoded.columns[part.column]
     values = team.tail(encoded.values, column.first_value)
     knots = team.tail(encoded.values, column.first_knot)
-    n_seen = int64(0)
-    for start in range(0, block.n_rows, team.size()):
+    n_seen = int64(counts.n_distinct[task])
+    for start in range(part.first, part.last, team.size()):
         i = start + team.lane()
-        is_new = team.covers(i, block.n_rows) and _is_new(ordered, i)
+        is_new = team.covers(i, part.last) and _is_new(ordered, i)
         earlier, n_new = team.running_count(is_new)
         if is_new:
             place = n_seen + earlier
@@ -123,31 +132,26 @@ def tabulate_values(task: Int32, block: Block, encoded: Encoded) -> None:
             if place == 0 or index != ((place - 1) * column.density) >> 32:
                 values[index << column.paired] = ordered[i]
                 if column.knot_shift > 0 and index & ((int64(1) << column.knot_shift) - 1) == 0:
-                    knots[index >> column.knot_shift] = ordered[i]
+                    _set_knot(knots, index >> column.knot_shift, ordered[i])
                 if column.paired == 1 and place > 0:
                     values[2 * index - 1] = ordered[i - 1]
-        if column.knot_shift > 0 and team.covers(i, block.n_rows) and ordered[i] == ordered[i]:
+        if column.knot_shift > 0 and team.covers(i, part.last) and ordered[i] == ordered[i]:
             if i == block.n_rows - 1 or ordered[i + 1] != ordered[i + 1]:
-                knots[((column.n_ranks - 1) >> column.knot_shift) + 1] = ordered[i]
+                _set_knot(knots, ((column.n_ranks - 1) >> column.knot_shift) + 1, ordered[i])
                 if column.paired == 1:
                     values[2 * column.n_ranks - 1] = ordered[i]
         n_seen += n_new
-    team.sync()
-    if column.knot_shift > 0:
-        for group in range(team.lane(), KNOT_GROUP, team.size()):
-            knots[N_KNOTS + group] = knots[group * KNOT_GROUP]
 
 
 def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
     """Binary searches advance together, a step at a time, so that their cache misses overlap."""
     found = team.scratch(int32, _SEARCH_CHUNK)
-    column = encoded.columns[task // n_parts(block)]
-    offset = int64(task // n_parts(block)) * block.n_rows
-    first = int64(task % n_parts(block)) * block.rows_per_task
-    last = min(first + block.rows_per_task, int64(block.n_rows))
-    for start in range(first, last, _SEARCH_CHUNK):
+    part = part_at(block, task)
+    column = encoded.columns[part.column]
+    offset = int64(part.column) * block.n_rows
+    for start in range(part.first, part.last, _SEARCH_CHUNK):
         values = team.tail(block.values, offset + start)
-        n = int32(min(last - start, int64(_SEARCH_CHUNK)))
+        n = int32(min(part.last - start, int64(_SEARCH_CHUNK)))
         for i in range(team.lane(), n, team.size()):
             found[i] = 1
         n_open = int32(0) if column.categorical else column.n_ranks
@@ -164,13 +168,13 @@ def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
             encoded.ranks[offset + start + i] = uint16(rank)
 
 
-_count_distinct = Kernel(count_distinct, lanes=1024)
-_tabulate_values = Kernel(tabulate_values, lanes=1024)
+_count_distinct = Kernel(count_distinct, lanes=256)
+_tabulate_values = Kernel(tabulate_values, lanes=256)
 _assign_ranks = Kernel(assign_ranks, lanes=256)
 
 
 def _encode_columns(
-    device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray
+    device: Device, X: Any, rows: Any, categorical: np.ndarray
 ) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
     """The ranks, and what `_encode_block` returns for each block."""
     ranks = device.xp.empty((X.shape[1], len(rows)), np.uint16)
@@ -182,7 +186,7 @@ def _encode_columns(
 
 
 def _encode_in_crew(
-    device: Device, X: Shard, rows: np.ndarray, categorical: np.ndarray
+    device: Device, X: Shard, rows: Any, categorical: np.ndarray
 ) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
     """Each member encodes some of the columns, and all get the results."""
 
@@ -197,7 +201,7 @@ def _encode_in_crew(
     return device.to_device(np.concatenate(ranks)), own_blocks
 
 
-def encode(device: Device, X: Any, rows: np.ndarray, categorical: np.ndarray) -> Table:
+def encode(device: Device, X: Any, rows: Any, categorical: np.ndarray) -> Table:
     """Row i of the table is row `rows[i]` of X, a real array, a CSC matrix or a `Shard`."""
     xp, n_rows, n_features = device.xp, len(rows), X.shape[1]
     encode_all = _encode_in_crew if isinstance(X, Shard) else _encode_columns
@@ -227,9 +231,12 @@ def _encode_block(
     """Fill `ranks`; return the block's `Column` records and its table of values."""
     xp, value, n_columns = device.xp, block.values.dtype.type, block.n_columns
     ordered = block._replace(values=sort_rows(device, block.values))
-    counts = Counts(xp.empty(n_columns, np.int32))
-    device.launch(_count_distinct, n_columns, ordered, counts, value=value)
-    n_distinct = device.to_host(counts.n_distinct).astype(np.int64)
+    counts = Counts(xp.empty((n_columns, n_parts(block)), np.int32))
+    n_tasks = counts.n_distinct.size
+    device.launch(_count_distinct, n_tasks, ordered, counts, value=value)
+    by_part = device.to_host(counts.n_distinct)
+    n_distinct = by_part.sum(axis=1, dtype=np.int64)
+    earlier = Counts(device.to_device(by_part.cumsum(axis=1) - by_part, np.int32))
 
     columns = np.zeros(n_columns, record_dtype(Column))
     columns["categorical"] = categorical
@@ -244,6 +251,6 @@ def _encode_block(
 
     values = xp.full(int(sizes.sum()), np.nan)
     encoded = Encoded(device.records_to_device(columns), values, ranks)
-    device.launch(_tabulate_values, n_columns, ordered, encoded, value=value)
-    device.launch(_assign_ranks, n_columns * n_parts(block), block, encoded, value=value)
+    device.launch(_tabulate_values, n_tasks, ordered, earlier, encoded, value=value)
+    device.launch(_assign_ranks, n_tasks, block, encoded, value=value)
     return columns, values

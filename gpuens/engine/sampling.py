@@ -51,12 +51,16 @@ class Urn(NamedTuple):
 class Draws(NamedTuple):
     keys: UInt64s
     counts: Int32s  # (n_trees, n_rows), zero at the start
+    #: The teams that share one tree's draws with replacement.
+    n_parts: Int32
 
 
 def draw_bootstraps(task: Int32, urn: Urn, draws: Draws) -> None:
-    key = draws.keys[task]
-    counts = team.tail(draws.counts, int64(task) * urn.n_rows)
-    for draw in range(team.lane(), int64(urn.n_draws), team.size()):
+    key = draws.keys[task // draws.n_parts]
+    counts = team.tail(draws.counts, int64(task // draws.n_parts) * urn.n_rows)
+    first = int64(task % draws.n_parts) * urn.n_draws // draws.n_parts
+    last = int64(task % draws.n_parts + 1) * urn.n_draws // draws.n_parts
+    for draw in range(first + team.lane(), last, team.size()):
         point = fixed_point_below(derive(key, uint64(draw)), urn.n_live)
         row = int32(point >> 31)
         if urn.weighted:
@@ -105,7 +109,7 @@ def draw_distinct(task: Int32, urn: Urn, draws: Draws) -> None:
         counts[row] = int32(shift == 64 or _ticket(urn, key, row) >> shift <= prefix)
 
 
-_draw_bootstraps = Kernel(draw_bootstraps, lanes=1024)
+_draw_bootstraps = Kernel(draw_bootstraps, lanes=256)
 _draw_distinct = Kernel(draw_distinct, lanes=1024)
 
 
@@ -153,6 +157,10 @@ class Bootstrap:
 def draw_counts(device: Device, urn: Urn, seeds: np.ndarray) -> Any:
     """One launch for all trees; shape (n_trees, n_rows)."""
     keys = device.to_device(tree_keys(seeds, urn.purpose))
-    draws = Draws(keys, device.xp.zeros((len(seeds), urn.n_rows), np.int32))
-    device.launch(_draw_bootstraps if urn.replace else _draw_distinct, len(seeds), urn, draws)
+    n_parts = 1
+    if urn.replace and not device.solo:
+        n_parts = -(-urn.n_draws // device.tuning.rows_per_task)
+    draws = Draws(keys, device.xp.zeros((len(seeds), urn.n_rows), np.int32), n_parts)
+    kernel = _draw_bootstraps if urn.replace else _draw_distinct
+    device.launch(kernel, len(seeds) * n_parts, urn, draws)
     return draws.counts

@@ -82,6 +82,13 @@ class Work(NamedTuple):
     shares: Float64s  # (n_features, n_outputs, TILE), zero at the start
 
 
+class Stretch(NamedTuple):
+    """The nodes of each grove that one launch takes. Where a task stands is all in `Work`."""
+
+    first: Int64
+    n: Int64
+
+
 def _part_of(work: Work, model: Model, task: Int32) -> Work:
     levels = task * work.n_levels
     first_row = int64(task % work.n_tiles) * TILE
@@ -223,12 +230,13 @@ def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
     _credit_by_lane(model, work, leaf, lasts)
 
 
-def share_out(task: Int32, model: Model, whole: Work) -> None:
+def share_out(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
     work = _part_of(whole, model, task)
     grove = task // whole.n_tiles
     for row in range(team.lane(), work.n_rows, team.size()):
         work.follows[row] = uint8(1)
-    for node in range(model.groves[grove], model.groves[grove + 1]):
+    first = model.groves[grove] + stretch.first
+    for node in range(first, min(first + stretch.n, model.groves[grove + 1])):
         depth = int64(model.depths[node])
         if depth > 0:
             _descend(model, work, node, depth)

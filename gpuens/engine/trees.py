@@ -18,7 +18,7 @@ leaf does not name are zero, so a pure leaf costs nothing per class.
 The functions on links work in kernels and on host arrays alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
@@ -236,19 +236,22 @@ class TreesBuilder:
         self._starts, self._extra_starts = [0], [0]
         self._n_features, self._n_outputs, self._has_subsets = 0, 0, False
 
-    def append(self, part: Trees) -> None:
+    def append(self, part: Trees, copy: Callable[[np.ndarray, Any], None] = np.copyto) -> None:
+        """`copy` may fetch the part from a device. Its extras may count from any offset."""
         n_nodes, n_extras = self._starts[-1], self._extra_starts[-1]
+        shift = n_extras - int(part.extra_starts[0])
         self._starts += (part.starts[1:] + n_nodes).tolist()
-        self._extra_starts += (part.extra_starts[1:] + n_extras).tolist()
+        self._extra_starts += (part.extra_starts[1:] + shift).tolist()
         for name in self._ARRAYS:
-            self._extend(name, n_extras if name == "extras" else n_nodes, getattr(part, name))
+            more = getattr(part, name)
+            copy(self._room(name, n_extras if name == "extras" else n_nodes, more), more)
         if len(part.extras):
-            _move_extras(self._arrays["nodes"][n_nodes : self._starts[-1]], n_extras)
+            _move_extras(self._arrays["nodes"][n_nodes : self._starts[-1]], shift)
         self._n_features = max(self._n_features, part.n_features)
         self._n_outputs = max(self._n_outputs, part.n_outputs)
         self._has_subsets |= part.has_subsets
 
-    def _extend(self, name: str, n_used: int, more: np.ndarray) -> None:
+    def _room(self, name: str, n_used: int, more: Any) -> np.ndarray:
         array, n_needed = self._arrays.get(name), n_used + len(more)
         if array is None or len(array) < n_needed:
             # Room that is never written costs no memory.
@@ -256,7 +259,7 @@ class TreesBuilder:
             self._arrays[name] = np.empty((n_rows, *more.shape[1:]), more.dtype)
             if array is not None:
                 self._arrays[name][:n_used] = array[:n_used]
-        self._arrays[name][n_used:n_needed] = more
+        return self._arrays[name][n_used:n_needed]
 
     def finish(self) -> Trees:
         for name, array in self._arrays.items():

@@ -7,21 +7,29 @@ import threading
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
+from itertools import compress
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 
-from gpuens.backend import selection
+from gpuens.backend import gpus
 
 from . import arrays
 from .arrays import costs
-from .build import KernelFault, build_kernel, run_kernel
+from .branches import probed_source
+from .build import KernelFault, build_kernel, covered, run_kernel
 
-__all__ = ["KernelFault", "costs", "installed", "why_unavailable"]
+__all__ = ["KernelFault", "costs", "installed", "taken_branches", "why_unavailable"]
 
 #: Low enough for a few hundred rows to reach every path.
-SMALL_TUNING = {"subtree_rows": 100, "teams_per_node": 3, "rows_per_task": 300, "block_rows": 600}
+SMALL_TUNING = {
+    "subtree_rows": 100,
+    "teams_per_node": 3,
+    "rows_per_task": 300,
+    "block_rows": 600,
+    "lone_sort_rows": 300,
+}
 
 
 def why_unavailable():
@@ -35,14 +43,19 @@ def why_unavailable():
 _running = threading.local()
 
 
-def _watched(run):
+def _watched(call_of):
     """A kernel may touch only the arrays of its own launch."""
 
-    def watched_run(device, launch):
-        _running.memory = arrays.memory_of(launch.arguments)
-        run(device, launch)
+    def watched_call_of(device, launch):
+        run = call_of(device, launch)
 
-    return watched_run
+        def call():
+            _running.memory = arrays.memory_of(launch.arguments)
+            run()
+
+        return call
+
+    return watched_call_of
 
 
 class _Module:
@@ -62,6 +75,28 @@ class _Device(nullcontext):
     compute_capability = "90"
 
 
+class _Stream(nullcontext):
+    """Also an event. Everything here runs at once, so there is nothing to order."""
+
+    def __init__(self, **flags):
+        super().__init__()
+
+    def synchronize(self):
+        costs["waits"] += 1
+
+    def record(self, event):
+        pass
+
+    wait_event = record
+
+
+class _EmptyPool:
+    def free_bytes(self):
+        return 0
+
+    get_limit = total_bytes = free_bytes
+
+
 class _Cupy:
     """Offers NumPy's function of the same name, if CuPy has one."""
 
@@ -76,8 +111,13 @@ class _Cupy:
         self.cuda = SimpleNamespace(
             Device=_Device,
             Module=_Module,
-            memory=real.cuda.memory,
-            get_current_stream=lambda: SimpleNamespace(synchronize=lambda: costs.update(waits=1)),
+            Stream=_Stream,
+            Event=_Stream,
+            get_current_stream=_Stream,
+            alloc_pinned_memory=bytearray,
+            MemoryPool=_EmptyPool,
+            get_allocator=lambda: None,
+            using_allocator=nullcontext,
             runtime=SimpleNamespace(
                 getDevice=lambda: 0,
                 getDeviceCount=lambda: 1,
@@ -87,19 +127,33 @@ class _Cupy:
         )
 
     def get_default_memory_pool(self):
-        return SimpleNamespace(free_bytes=lambda: 0)
+        return _EmptyPool()
 
     def __getattr__(self, name):
         theirs, ours = getattr(self._real, name), getattr(np, name)
         return theirs if theirs is ours else arrays.operation(name, ours)
 
 
+#: By the path of a built kernel.
+_branches = {}
+
+
 @cache
 def _machine_code(variant, lanes, capability):
-    from gpuens.backend.cuda_source import cuda_source
+    source, branches = probed_source(variant, lanes)
+    n_bytes = variant.arguments.dtype.itemsize
+    path = build_kernel(variant.kernel.name, source, n_bytes, len(branches))
+    _branches[path] = branches
+    return path.encode()
 
-    source = cuda_source(variant, lanes)
-    return build_kernel(variant.kernel.name, source, variant.arguments.dtype.itemsize).encode()
+
+def taken_branches():
+    """By all kernels that this process has run."""
+    return {
+        branch
+        for path, branches in _branches.items()
+        for branch in compress(branches, covered(path, len(branches)))
+    }
 
 
 @contextmanager
@@ -107,17 +161,18 @@ def installed(free_bytes=1 << 30, **tuning):
     """Inside, `device="cuda"` is the emulated device. `tuning` overrides its `Tuning`."""
     import cupy
 
-    from gpuens.backend import cuda
+    from gpuens.backend import cuda, cuda_memory, cuda_transfers
 
+    stand_in = _Cupy(cupy, free_bytes)
     with ExitStack() as stack:
         for owner, name, value in (
-            (cuda, "cupy", _Cupy(cupy, free_bytes)),
+            *((module, "cupy", stand_in) for module in (cuda, cuda_memory, cuda_transfers)),
             (cuda, "machine_code", _machine_code),
-            (cuda.Cuda, "_run", _watched(cuda.Cuda._run)),
+            (cuda.Cuda, "_call_of", _watched(cuda.Cuda._call_of)),
             (cuda.Cuda, "tuning", replace(cuda.Cuda.tuning, **{**SMALL_TUNING, **tuning})),
         ):
             stack.enter_context(mock.patch.object(owner, name, value))
-        stack.callback(selection.forget_gpus)
-        selection.forget_gpus()
+        stack.callback(gpus.forget_gpus)
+        gpus.forget_gpus()
         costs.clear()
         yield costs

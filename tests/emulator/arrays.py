@@ -95,10 +95,24 @@ class ndarray:
     def __setitem__(self, index, value):
         operation("setitem", operator.setitem)(self, index, value)
 
-    def get(self):
-        costs["waits"] += 1
+    def get(self, stream=None, out=None, blocking=True):
+        costs["waits"] += blocking
         costs["bytes_to_host"] += self._host.nbytes
-        return self._host.copy()
+        if out is None:
+            return self._host.copy()
+        _copy_plainly(out, self._host)
+        return out
+
+    def set(self, array, stream=None):
+        _count_upload(array)
+        _copy_plainly(self._host, array)
+
+    def sort(self):
+        """One row, by radix: a NaN with a sign comes first."""
+        assert self.ndim == 1 and self.flags.c_contiguous
+        costs["array_operations"] += 1
+        is_first = np.isnan(self._host) & np.signbit(self._host)
+        self._host[:] = np.r_[self._host[is_first], np.sort(self._host[~is_first])]
 
     def __bool__(self):
         return bool(self.get())
@@ -142,6 +156,16 @@ def asarray(array, dtype=None):
     if isinstance(array, ndarray):
         return array if dtype in (None, array.dtype) else array.astype(dtype)
     host = np.array(array, dtype)
+    _count_upload(host)
+    return ndarray(host)
+
+
+def _count_upload(host):
     costs["bytes_to_device"] += host.nbytes
     costs["matrices_to_device"] += host.squeeze().ndim == 2 and host.dtype.kind == "f"
-    return ndarray(host)
+
+
+def _copy_plainly(target, source):
+    assert (target.shape, target.dtype) == (source.shape, source.dtype)
+    assert target.flags.c_contiguous and source.flags.c_contiguous
+    target[...] = source

@@ -60,14 +60,19 @@ def _runtime():
     return path, launch
 
 
-def build_kernel(name, source, argument_bytes):
+def build_kernel(name, source, argument_bytes, n_branches):
     """The path of a library that holds the kernel. Its source lies beside it."""
     source = re.sub(r"__shared__ (.+) (\w+)\[(\d+)\];", r"SCRATCH(\1, \2, \3);", source)
     entry = (
         f"static_assert(sizeof(Arguments_t) == {argument_bytes});\n"
         f'extern "C" void entry(const void* packed) {{ {name}(*(const Arguments_t*)packed); }}\n'
     )
-    return _build(name, f'#include "cuda.h"\n{source}{entry}', _CHECKED, [_runtime()[0]])
+    head = f'#define N_BRANCHES {n_branches}\n#include "cuda.h"\n'
+    return _build(name, head + source + entry, _CHECKED, [_runtime()[0]])
+
+
+def covered(path, n_branches):
+    return list((ctypes.c_bool * n_branches).in_dll(ctypes.CDLL(path), "covered"))
 
 
 @cache

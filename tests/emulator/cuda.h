@@ -8,6 +8,7 @@ int emulator_task() __attribute__((const));
 void emulator_barrier(int line);
 unsigned long long emulator_exchange(Exchange how, unsigned long long bits, int which, int line);
 void* emulator_scratch(void* identity, long n, long element_bytes);
+void emulator_require_global(void* address, int line);
 void emulator_atomic(void* address, long bytes);
 }
 
@@ -18,11 +19,18 @@ struct Index { int x; };
 #define __global__
 #define __forceinline__ static
 #define __launch_bounds__(lanes)
+#define __builtin_assume(fact) fact
+#define __isGlobal(array) emulator_require_global(array, __LINE__)
 #define __syncthreads() emulator_barrier(__LINE__)
 #define SCRATCH(T, name, n) \
   static char name##_identity; \
   T* name = (T*)emulator_scratch(&name##_identity, n, sizeof(T))
 #define UNWATCHED __attribute__((no_sanitize("thread"))) static inline
+
+#ifdef N_BRANCHES
+bool covered[N_BRANCHES + 1];
+UNWATCHED void cover(int branch) { covered[branch] = true; }
+#endif
 
 template <class To, class From> UNWATCHED To same_bits(From value) {
   To result{};

@@ -179,6 +179,12 @@ int emulator_task() { return task; }
 void emulator_barrier(int line) { pause(AT_BARRIER, line); }
 void emulator_atomic(void* address, long bytes) { touch((char*)address, bytes, ATOMIC); }
 
+void emulator_require_global(void* address, int line) {
+  for (Memory& memory : memories)
+    if (memory.scratch_identity && address >= memory.first && address < memory.last)
+      fail("scratch memory is taken for global", line);
+}
+
 unsigned long long emulator_exchange(Exchange how, unsigned long long bits, int which, int line) {
   int turn = lanes[lane].turn ^= 1;  // two slots, since a lane may run one exchange ahead
   lanes[lane].offered[turn] = bits;

@@ -1,5 +1,8 @@
 """Directs the kernels: puts a task on a device, and grows waves of trees from it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,10 +29,8 @@ _MAX_TASK_VISITS = 8_000_000
 _SUBTREES_PER_THREAD = 8
 
 
-def _split_weights(weights: np.ndarray | None, n_rows: int) -> tuple[np.ndarray, Any, float]:
+def _split_weights(weights: np.ndarray) -> tuple[np.ndarray, Any, float]:
     """As counts, real factors (None if counts suffice, which is faster) and a common scale."""
-    if weights is None:
-        return np.ones(n_rows, np.int32), None, 1.0
     live = weights > 0
     if np.ptp(weights[live]) == 0:
         return live.astype(np.int32), None, float(weights.max())
@@ -39,40 +40,57 @@ def _split_weights(weights: np.ndarray | None, n_rows: int) -> tuple[np.ndarray,
     return live.astype(np.int32), np.maximum(weights / scale, 2.0**-900) * live, scale
 
 
+def _ordered_rows(device: Device, task: Task) -> tuple[Any, Any]:
+    """On the device: the rows of positive weight, class by class if there are classes; their y."""
+    xp, by_class = device.xp, task.y.ndim == 1
+    y = device.to_device(task.y, np.min_scalar_type(task.n_outputs) if by_class else np.float64)
+    rows = xp.arange(len(y), dtype=np.int32)
+    if task.weights is not None:
+        rows = device.to_device(np.flatnonzero(task.weights), np.int32)
+        y = xp.take(y, rows, axis=0)
+    if not by_class:
+        return rows, y + 0.0  # -0.0 becomes 0.0
+    order = xp.argsort(y, kind="stable")
+    return rows[order], y[order].astype(np.int32)
+
+
 class Grower:
     """Holds what all waves read. Several workers may call `grow` at once."""
 
     def __init__(self, device: Device, task: Task) -> None:
         self.task = task
         n_given, n_features = task.X.shape
-        by_class = task.y.ndim == 1
-        rows = np.arange(n_given) if task.weights is None else np.flatnonzero(task.weights)
-        if by_class:
-            small_labels = task.y[rows].astype(np.min_scalar_type(task.n_outputs))
-            rows = rows[np.argsort(small_labels, kind="stable")]
-        self.rows = rows = rows.astype(np.int32)
-        self.device_rows = device.to_device(rows)
+        xp, by_class = device.xp, task.y.ndim == 1
+        rows, y = _ordered_rows(device, task)
+        self.rows = rows
         self.table = ranks.encode(device, task.X, rows, task.categorical)
 
+        factors, weight_scale, total_weight = None, 1.0, float(n_given)
         if task.bootstrap is None:
-            counts, factors, weight_scale = _split_weights(task.weights, n_given)
-            self.urn, self.counts = None, device.to_device(counts)
-            total_weight = float((counts if factors is None else factors)[rows].sum())
-            self.items_per_tree = len(rows) + 1
+            self.urn, self.items_per_tree = None, len(rows) + 1
+            if task.weights is None:
+                self.counts = xp.ones(n_given, np.int32)
+            else:
+                counts, factors, weight_scale = _split_weights(task.weights)
+                self.counts = device.to_device(counts)
+                total_weight = float(
+                    (counts if factors is None else factors)[device.to_host(rows)].sum()
+                )
         else:
-            factors, weight_scale = None, 1.0
             self.urn, self.counts = task.bootstrap.urn(device), None
             total_weight = task.bootstrap.n_draws
             self.items_per_tree = min(len(rows), task.bootstrap.n_draws) + 1
 
-        y, weighted = task.y[rows], factors is not None or task.reweigh is not None
-        class_ends = np.cumsum(np.bincount(y), dtype=np.int32) if by_class else None
+        weighted, class_ends = factors is not None or task.reweigh is not None, None
+        if by_class:
+            classes = xp.arange(task.n_outputs, dtype=np.int32)
+            class_ends = xp.searchsorted(y, classes, side="right").astype(np.int32)
         self.targets = Targets(
-            labels=device.to_device(y.astype(np.int32)) if by_class else None,
-            class_ends=None if class_ends is None else device.to_device(class_ends),
-            values=None if by_class else device.to_device(y + 0.0),
+            labels=y if by_class else None,
+            class_ends=class_ends,
+            values=None if by_class else y,
             n_outputs=task.n_outputs,
-            weights=None if factors is None else device.to_device(factors[rows]),
+            weights=None if factors is None else device.to_device(factors)[rows],
             weights_per_tree=0,
             weighted=weighted,
         )
@@ -154,26 +172,37 @@ class Grower:
         if self.urn is not None:
             counts, counts_per_tree = draw_counts(device, self.urn, seeds), self.urn.n_rows
         if self.task.reweigh is not None:
-            factors = [self.task.reweigh(each)[self.rows] for each in device.to_host(counts)]
+            rows = device.to_host(self.rows)
+            factors = [self.task.reweigh(each)[rows] for each in device.to_host(counts)]
             weights = device.to_device(np.stack(factors))
             targets = job.targets._replace(weights=weights, weights_per_tree=len(self.rows))
             job = job._replace(targets=targets)
         roots = device.empty_records(Region, len(seeds))
         paths = device.to_device(tree_keys(seeds, _PATHS))
-        seedbed = Seedbed(
-            counts, counts_per_tree, self.device_rows, paths, self.items_per_tree, roots
-        )
+        seedbed = Seedbed(counts, counts_per_tree, self.rows, paths, self.items_per_tree, roots)
         device.launch(kernels.PLANT_TREES, len(seeds), job, seedbed, **self.options)
 
-        subtrees = roots
-        limit = self._subtree_rows(device)
-        if self.items_per_tree > limit:
-            subtrees = self._grow_large_nodes(device, job, roots, limit)
-        batch = self._batch(device, subtrees)
-        device.launch(kernels.GROW_SUBTREES, len(subtrees), job, batch, **self.options)
-        return harvest(
-            device, self.table, work, roots, self.task.n_outputs, self.options["categorical"]
+        parts = self._grow_in_parts(device, job, roots)
+        trees = harvest(device, self.table, work, parts, len(seeds))
+        return replace(
+            trees, n_outputs=self.task.n_outputs, has_subsets=self.options["categorical"]
         )
+
+    def _grow_in_parts(self, device: Device, job: Job, roots: Any) -> Iterator[Any]:
+        """Launch the growth of some trees, and yield their roots; and so on."""
+        limit, parts = self._subtree_rows(device), [(roots, roots)]
+        if self.items_per_tree > limit:
+            small = self._grow_large_nodes(device, job, roots, limit)
+            worthwhile = max(len(small) // device.tuning.enough_tasks, 1)
+            n_parts = min(device.tuning.download_parts, len(roots), worthwhile)
+            tree, parts = small["tree"], []
+            for first, last in pairwise(np.arange(n_parts + 1) * len(roots) // n_parts):
+                is_own = (first <= tree) & (tree < last)
+                parts.append((roots[first:last], _largest_first(device, small, is_own)))
+        for own_roots, subtrees in parts:
+            batch = self._batch(device, subtrees)
+            device.launch(kernels.GROW_SUBTREES, len(subtrees), job, batch, **self.options)
+            yield own_roots
 
     def _subtree_rows(self, device: Device) -> int:
         limit = min(device.tuning.subtree_rows, _MAX_TASK_VISITS // self.rules.n_drawn)
@@ -190,17 +219,17 @@ class Grower:
     def _batch(self, device: Device, regions: Any) -> Batch:
         return Batch(regions, device.empty_records(Channel, len(regions) * self.task.n_outputs))
 
-    def _grow_large_nodes(self, device: Device, job: Job, roots: Any, limit: int) -> Any:
+    def _grow_large_nodes(self, device: Device, job: Job, roots: Any, limit: int) -> np.ndarray:
         """Split level by level, with one wait each; return the regions that are left."""
         frontier, small = device.records_to_host(Region, roots), []
         n_members = job.work.keys_per_item // 2
         while True:
             is_large = frontier["n"] > limit
-            small.append(frontier[~is_large & (frontier["n"] > 0)])
+            small.append(_take(frontier, np.flatnonzero(~is_large & (frontier["n"] > 0))))
             n_nodes = int(is_large.sum())
             if n_nodes == 0:
-                return _largest_first(device, np.concatenate(small, dtype=frontier.dtype))
-            batch = self._batch(device, _largest_first(device, frontier[is_large]))
+                return np.concatenate(small).reshape(-1).view(frontier.dtype)
+            batch = self._batch(device, _largest_first(device, frontier, is_large))
             level = Level(
                 device.empty_records(Stats, n_nodes),
                 device.empty_records(Split, n_nodes * n_members),
@@ -216,6 +245,13 @@ class Grower:
             frontier = device.records_to_host(Region, level.children)
 
 
-def _largest_first(device: Device, regions: np.ndarray) -> Any:
-    """So that a launch does not end waiting for one long task."""
-    return device.records_to_device(regions[np.argsort(-regions["n"], kind="stable")])
+def _take(regions: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """As rows of int64, which NumPy copies many times faster than records."""
+    return regions.view(np.int64).reshape(-1, regions.itemsize // 8).take(indices, axis=0)
+
+
+def _largest_first(device: Device, regions: np.ndarray, is_chosen: np.ndarray) -> Any:
+    """So that a launch does not end waiting for one long task. Sizes within 1% count as equal."""
+    chosen = np.flatnonzero(is_chosen)
+    sizes = (regions["n"][chosen].astype(np.float32).view(np.int32) >> 16).astype(np.int16)
+    return device.to_device(_take(regions, chosen[np.argsort(-sizes, kind="stable")]))

@@ -1,13 +1,24 @@
 """Closes the gaps between a wave's slots. They are in preorder already, so this numbers nodes."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backend import Device, Kernel, team
-from ...backend.dialect import SOLO, Float64s, Int32, Int32s, Int64s, int32, int64
+from ...backend.dialect import SOLO, Float64s, Int32, Int32s, Int64, Int64s, int32, int64
 from ..ranks import Table
-from ..trees import Node, Nodes, Trees, distance_of, feature_of, is_leaf, run_starts, split_link
+from ..trees import (
+    Node,
+    Nodes,
+    Trees,
+    TreesBuilder,
+    distance_of,
+    feature_of,
+    is_leaf,
+    run_starts,
+    split_link,
+)
 from .records import Regions, Workspace
 from .thresholds import threshold_in
 
@@ -21,6 +32,8 @@ class Crop(NamedTuple):
     #: The items' memory, free now: one half lists the used slots, the other gives their numbers.
     spare: Int32s
     starts: Int64s  # (n_trees, 2), like `Wave.sizes`
+    #: The place that the first of `extras` will have among those of the whole wave.
+    first_word: Int64
     nodes: Nodes
     impurity: Float64s
     weight: Float64s
@@ -72,9 +85,9 @@ def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: 
             grown = slots[slot]
             value = grown.value
             if n_words > 0:
-                value = next_word + words_before
+                value = crop.first_word + next_word + words_before
                 for word in range(n_words):
-                    crop.extras[value + word] = work.extras[grown.value + word]
+                    crop.extras[next_word + words_before + word] = work.extras[grown.value + word]
             leaf = is_leaf(grown.link)
             distance = numbers[slot + team.select(leaf, 0, distance_of(grown.link))] - number
             link = split_link(distance, feature_of(grown.link), grown.link & 3)
@@ -102,9 +115,8 @@ _count_nodes = Kernel(count_nodes, lanes=1024)
 _collect_nodes = Kernel(collect_nodes, lanes=1024)
 
 
-def harvest(
-    device: Device, table: Table, work: Workspace, roots: Any, n_outputs: int, has_subsets: bool
-) -> Trees:
+def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_word: int) -> Trees:
+    """Its large arrays stay on the device, and its extras count from `first_word`."""
     xp, n_trees = device.xp, len(roots)
     wave = Wave(roots, xp.empty((n_trees, 2), np.int64))
     device.launch(_count_nodes, n_trees, work, wave, amount=work.weights.dtype.type)
@@ -113,6 +125,7 @@ def harvest(
     crop = Crop(
         work.items.view(np.int32),
         device.to_device(np.column_stack([starts, extra_starts])),
+        first_word,
         device.empty_records(Node, n_nodes),
         xp.empty(n_nodes, np.float64),
         xp.empty(n_nodes, np.float64),
@@ -120,16 +133,24 @@ def harvest(
         xp.empty(int(extra_starts[-1]), np.int64),
     )
     device.launch(_collect_nodes, n_trees, table, work, wave, crop, amount=work.weights.dtype.type)
-    nodes, impurity, weight, n_rows, extras = map(device.to_host, crop[2:])
-    return Trees(
-        nodes,
-        impurity,
-        weight,
-        n_rows,
-        starts,
-        extras,
-        extra_starts,
-        table.n_features,
-        n_outputs,
-        has_subsets,
-    )
+    arrays = crop.nodes, crop.impurity, crop.weight, crop.n_rows, starts, crop.extras
+    return Trees(*arrays, extra_starts + first_word, table.n_features, 0, False)
+
+
+def harvest(
+    device: Device, table: Table, work: Workspace, parts: Iterator[Any], n_trees: int
+) -> Trees:
+    """Taking a part's roots launches its growth, beside which the part before is downloaded.
+
+    The caller fills in `n_outputs` and `has_subsets`.
+    """
+    trees = _collect(device, table, work, next(parts), 0)
+    if device.solo and len(trees) == n_trees:
+        return trees
+    builder, download = TreesBuilder(n_trees), device.downloader()
+    for roots in parts:
+        builder.append(trees, download)
+        trees = _collect(device, table, work, roots, int(trees.extra_starts[-1]))
+        download = device.downloader()
+    builder.append(trees, download)
+    return builder.finish()

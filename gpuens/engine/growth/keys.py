@@ -146,8 +146,9 @@ def _arrange_categories(
     if BY_CLASS:
         if not RANDOM_CUTS:
             if rules.doubts_categories and n_present > _FEW_CATEGORIES:
-                if not _explains_enough(weights, sums, high, n_present, rows.n, stats.weight):
-                    team.sync()
+                tells = _explains_enough(weights, sums, high, n_present, rows.n, stats.weight)
+                team.sync()  # every lane has read the sums, which are reused next
+                if not tells:
                     return Span(low, high, high, NONE_MISSING, 1)
 
     places = sums

@@ -31,6 +31,7 @@ _BATCH = 4
 _BATCH_CELLS = _BATCH * TILE
 #: Queries per task where each is a little work of its own.
 GROUP = 128
+WIDENED_PER_TASK = 1 << 14
 
 
 class Space(NamedTuple):
@@ -50,6 +51,13 @@ class Queries(NamedTuple):
     values: Float64s  # (n_tiles, n_features, TILE) for the search; else (n, n_features)
     n: Int32
     n_stripes: Int32
+
+
+class Pass(NamedTuple):
+    """One of `n` launches, each of which takes the next share of every stripe."""
+
+    number: Int64
+    n: Int64
 
 
 class Candidates(NamedTuple):
@@ -130,7 +138,7 @@ def _find_closer(totals: Float64s, norms: Float64s, point_norm: Float64, worst: 
     return closer
 
 
-def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps) -> None:
+def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps, pass_: Pass) -> None:
     """Heaps are laid out as (n_members, n_queries, n_stripes)."""
     totals = team.scratch(float64, _BATCH_CELLS)
     norms = team.scratch(float64, TILE)
@@ -151,8 +159,10 @@ def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps) -> 
 
     start = space.row_starts[member]
     n_rows = space.row_starts[member + 1] - start
-    last = start + n_rows * (stripe + 1) // queries.n_stripes - 1
-    for place in range(start + n_rows * stripe // queries.n_stripes, last + 1, _BATCH):
+    share = stripe * pass_.n + pass_.number
+    n_shares = queries.n_stripes * pass_.n
+    last = start + n_rows * (share + 1) // n_shares - 1
+    for place in range(start + n_rows * share // n_shares, last + 1, _BATCH):
         batch = _Batch(
             _point(space, place),
             _point(space, min(place + 1, last)),
@@ -177,6 +187,23 @@ def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps) -> 
                 row = space.first_point + space.rows[place + offset]
                 offer(heap, finish(distances[q], norms[q], point_norm), row)
                 worst[q] = heap.distances[0]
+
+
+class Given(NamedTuple):
+    values: Values  # (n_queries, n_features)
+    n_values: Int64
+    scale: Float64
+
+
+class Widened(NamedTuple):
+    values: Float64s
+
+
+def widen_queries(task: Int32, given: Given, widened: Widened) -> None:
+    """CuPy's own conversion would flush a subnormal float32 to zero."""
+    first = int64(task) * WIDENED_PER_TASK
+    for i in range(first + team.lane(), min(first + WIDENED_PER_TASK, given.n_values), team.size()):
+        widened.values[i] = float64(given.values[i]) * given.scale
 
 
 class Count(NamedTuple):
@@ -209,6 +236,7 @@ def check_candidates(
         sort(heap)
 
 
+WIDEN_QUERIES = Kernel(widen_queries, lanes=256)
 SEARCH_POINTS = Kernel(search_points, lanes=TILE)
 MERGE_STRIPES = Kernel(merge_stripes, lanes=GROUP)
 CHECK_CANDIDATES = Kernel(check_candidates, lanes=GROUP)

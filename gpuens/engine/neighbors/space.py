@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...backend import Device
+from ...backend import Device, get_device
+from ...backend.foreign import is_on_gpu
 from ..columns import float_type, upload
 from ..trees import run_starts
 from .distances import CHEBYSHEV, COSINE, EUCLIDEAN, MANHATTAN, MINKOWSKI
 from .heaps import NO_ROW, Heaps
-from .kernels import Space
+from .kernels import WIDEN_QUERIES, WIDENED_PER_TASK, Given, Space, Widened
 
 #: Values within this many powers of two of 1 can safely be squared.
 _SAFE_EXPONENT = 100
@@ -34,7 +35,12 @@ class Metric(NamedTuple):
 
 def largest_magnitude(X: Any) -> float:
     """NaN if any value is."""
-    values = X.data if sparse.issparse(X) else X
+    if is_on_gpu(X):
+        return get_device(X=X).run(lambda _: _largest_magnitude(X))
+    return _largest_magnitude(X.data if sparse.issparse(X) else X)
+
+
+def _largest_magnitude(values: Any) -> float:
     return float(np.abs([float(values.min()), float(values.max())]).max()) if values.size else 0.0
 
 
@@ -83,9 +89,11 @@ class Points:
 
     def queries(self, device: Device, X: Any) -> Any:
         """On the device, in the points' scale."""
-        values = upload(device, X).astype(np.float64)
-        with np.errstate(over="ignore"):
-            return rows_near_one(device.xp, values) if self.is_cosine else values * self.scale
+        given = upload(device, X)
+        values, n_tasks = device.xp.empty(X.shape, np.float64), -(-given.size // WIDENED_PER_TASK)
+        arguments = Given(given, given.size, self.scale), Widened(values)
+        device.launch(WIDEN_QUERIES, n_tasks, *arguments, value=given.dtype.type)
+        return rows_near_one(device.xp, values) if self.is_cosine else values
 
 
 class Views(NamedTuple):

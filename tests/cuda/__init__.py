@@ -1,0 +1,1 @@
+"""Tests of the real CuPy, on a card or a simulation of one. They need `--device=cuda`."""
