@@ -165,7 +165,7 @@ def _kernel_times(device: Device, call: Callable[[], Any]) -> None:
     def timed_run(launch: Launch) -> None:
         device.wait()
         name = launch.variant.kernel.name
-        elapsed, _ = timed(lambda: (run(launch), device.wait()))
+        elapsed = timed(run, launch)[0] + timed(device.wait)[0]
         seconds[name] = seconds.get(name, 0) + elapsed
         launches[name] += 1
 

@@ -101,7 +101,7 @@ def test_an_array_on_another_gpu(cupy, model):
     expected = outputs(fit(model, X, y, weights, device="cpu"), X)
     with cupy.cuda.Device(1):
         given = [None if each is None else cupy.asarray(each) for each in (X, y, weights)]
-        given[0] = cupy.asfortranarray(given[0])
+        given[0] = cupy.asarray(X.T.copy()).T
     for device in ("auto", "cuda:0"):
         assert np.array_equal(outputs(fit(model, *given, device=device), given[0]), expected)
     assert cupy.cuda.runtime.getDevice() == 0
