@@ -1,7 +1,6 @@
 import ast
 import doctest
 import importlib
-import pkgutil
 import re
 import subprocess
 import sys
@@ -12,13 +11,28 @@ import pytest
 import gpuens
 from gpuens.__main__ import main
 
+from .extras import require
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PACKAGE = Path(gpuens.__file__).parent
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+WITH_EXAMPLES = [path for path in SOURCES if ">>>" in path.read_text()]
+
+
+def module_name(path):
+    parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def require_what_it_imports(code):
+    if re.search(r"(import|from) onnxruntime", code):
+        require("onnxruntime")
 
 
 def test_importing_loads_no_compiler():
     code = "import sys, gpuens; assert not {'cupy', 'numba'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
 
 
 def test_a_fit_needs_no_cupy():
@@ -27,11 +41,11 @@ def test_a_fit_needs_no_cupy():
         "X = np.arange(2000)[:, None]; y = X[:, 0] > 99;"
         "assert gpuens.RandomForestClassifier().fit(X, y).score(X, y) == 1"
     )
-    subprocess.run([sys.executable, "-W", "error", "-c", code], check=True)
+    subprocess.run([sys.executable, "-W", "error", "-c", code], check=True, timeout=300)
 
 
 def test_only_the_backend_imports_a_compiler():
-    for path in Path(gpuens.__file__).parent.rglob("*.py"):
+    for path in SOURCES:
         if path.parent.name != "backend":
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Import | ast.ImportFrom):
@@ -45,20 +59,38 @@ def test_each_public_name_has_an_example(name):
         assert ">>>" in each.__doc__
 
 
-@pytest.mark.parametrize(
-    "name", [each.name for each in pkgutil.iter_modules(gpuens.__path__) if each.name[0] != "_"]
-)
-def test_the_examples_in_docstrings(name):
-    assert doctest.testmod(importlib.import_module(f"gpuens.{name}")).failed == 0
+def test_examples_are_found_in_private_modules_and_subpackages():
+    names = set(map(module_name, WITH_EXAMPLES))
+    assert {"gpuens.forest", "gpuens.export", "gpuens.dask._fitting"} <= names
+    assert len(names) >= 20
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # Dask's sockets
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=module_name)
+def test_the_examples_in_docstrings(path, tmp_path, monkeypatch):
+    source = path.read_text()
+    require_what_it_imports(source)
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(importlib.import_module(module_name(path)))
+    assert results.failed == 0
+    assert results.attempted == len(re.findall(r"^ *>>> ", source, re.M))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_and_links_in_the_docs(page, tmp_path, monkeypatch):
-    text = page.read_text()
-    for target in re.findall(r"\]\(([\w./]+)[#)]", text):
+def test_the_links_in_the_docs(page):
+    for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_the_examples_in_the_docs(page, tmp_path, monkeypatch):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    assert code
+    require_what_it_imports(code)
     # From a file, since the translator reads a kernel's source.
-    (tmp_path / "example.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)))
+    (tmp_path / "example.py").write_text(code)
     monkeypatch.chdir(tmp_path)
     spec = importlib.util.spec_from_file_location("example", tmp_path / "example.py")
     spec.loader.exec_module(importlib.util.module_from_spec(spec))

@@ -1,6 +1,8 @@
 import io
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -9,8 +11,6 @@ from gpuens import plot
 
 from .helpers import make_data, random_weights, roughen
 from .models import SUMS, fit, name_of, with_categories
-
-plt, pd = pytest.importorskip("matplotlib.pyplot"), pytest.importorskip("pandas")
 
 
 def test_training_curves_show_what_the_model_kept_or_predicts():
@@ -46,6 +46,7 @@ def test_no_box_or_condition_of_a_tree_overlaps_another(model):
     ax = plot.tree(fit(with_categories(model), roughen(X), y), -1)
     ax.figure.canvas.draw()
     boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) >= 2  # a leaf and the legend
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
