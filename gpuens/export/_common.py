@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._tree_sum import TreeSum, as_tree_sum
-from ..engine.trees import Trees, feature_of, subset_members
+from ..engine.trees import MISSING_LEFT, Trees, feature_of, subset_members
 from ..inputs.features import feature_names
 
 
@@ -38,11 +38,14 @@ def description(model: Any, total: TreeSum) -> dict[str, str]:
     return {name: json.dumps(value, default=str) for name, value in facts.items()}
 
 
-def codes_by_side(total: TreeSum, trees: Trees, splits: np.ndarray) -> tuple[Any, Any]:
-    """Which of its feature's codes go left at each of these subset splits, and which right."""
+def codes_apart_from_missing(total: TreeSum, trees: Trees, splits: np.ndarray) -> np.ndarray:
+    """At each of these subset splits, which codes take the side that missing values do not.
+
+    A runtime sends all that is not listed the other way, so an unknown code counts as missing.
+    """
     n_codes = np.zeros(trees.n_features, np.int64)
     for index, codes in total.reader._codes.items():
         n_codes[index] = max(codes.values(), default=-1) + 1
-    goes_left = subset_members(trees, splits)[:, 1:]
-    exists = np.arange(goes_left.shape[1]) < n_codes[feature_of(trees.links[splits]), None]
-    return goes_left & exists, ~goes_left & exists
+    links, goes_left = trees.links[splits, None], subset_members(trees, splits)[:, 1:]
+    exists = np.arange(goes_left.shape[1]) < n_codes[feature_of(links)]
+    return exists & (goes_left != ((links & MISSING_LEFT) != 0))

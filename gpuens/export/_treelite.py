@@ -10,7 +10,7 @@ from .._extras import import_extra
 from .._tree_sum import TreeSum
 from .._tree_view import TreeView
 from ..engine.trees import Trees, in_extras, run_starts
-from ._common import codes_by_side, description, predicting_sum
+from ._common import codes_apart_from_missing, description, predicting_sum
 
 _POSTPROCESSORS = {"exp": "exponential", "logistic": "sigmoid"}
 #: Treelite's numbers for the kinds of node, and for `<=`.
@@ -76,9 +76,9 @@ def _fields(total: TreeSum, tree: Trees, values: np.ndarray) -> dict[str, tuple[
     """By their names in version 4 of Treelite's format."""
     view, splits = TreeView(tree, tree.n_features, 1, {}), tree.links >= 0
     is_subset = splits & in_extras(tree.links)
-    goes_left, _ = codes_by_side(total, tree, np.flatnonzero(is_subset))
+    listed = codes_apart_from_missing(total, tree, np.flatnonzero(is_subset))
     n_categories = np.zeros(len(splits), np.int64)
-    n_categories[is_subset] = goes_left.sum(axis=1)
+    n_categories[is_subset] = listed.sum(axis=1)
     has_vectors, everywhere = values.ndim == 2, np.ones(len(splits))
     lists, vectors = run_starts(n_categories), run_starts(~splits * has_vectors * values[0].size)
     return {
@@ -95,8 +95,8 @@ def _fields(total: TreeSum, tree: Trees, values: np.ndarray) -> dict[str, tuple[
         "leaf_vector": (np.float64, values[~splits].ravel() if has_vectors else []),
         "leaf_vector_begin": (np.uint64, vectors[:-1]),
         "leaf_vector_end": (np.uint64, vectors[1:]),
-        "category_list_right_child": (np.uint8, 0 * everywhere),
-        "category_list": (np.uint32, goes_left.nonzero()[1]),
+        "category_list_right_child": (np.uint8, is_subset * view.missing_go_to_left),
+        "category_list": (np.uint32, listed.nonzero()[1]),
         "category_list_begin": (np.uint64, lists[:-1]),
         "category_list_end": (np.uint64, lists[1:]),
         "data_count": (np.uint64, tree.n_rows),
