@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
+from ._chosen_tree import ChosenTree, chosen_tree
 from ._tree_view import TreeView
-from .inputs.features import feature_names
 
 _MAX_ENDS = 256
 _LINE_LETTERS = 18
@@ -16,39 +15,21 @@ _FONT_POINTS = 9
 _LETTER, _MARGIN, _ROW = 0.075, 0.25, 0.55
 
 
-def _chosen_tree(model: Any, index: int) -> tuple[TreeView, Any]:
-    """The tree, and the estimator that knows its features and classes."""
-    if hasattr(model, "_learners"):
-        return _chosen_tree(model._learners[index], 0)
-    if not hasattr(model, "_trees"):
-        raise ValueError(f"This {type(model).__name__} has no trees of its own. Pass a member.")
-    trees = model._trees
-    if not -len(trees) <= index < len(trees):
-        raise IndexError(f"There is no tree {index}: the model has {len(trees)}.")
-    tree = trees.tree(index % len(trees))
-    return TreeView(tree, tree.n_features, tree.n_outputs, model._codes), model
-
-
-def _outcome(view: TreeView, node: int, model: Any) -> str:
-    values = view.value[node, 0]
-    if hasattr(model, "n_trees_per_iteration_"):
-        return f"{values.sum():+.4g}"
-    if not is_classifier(model):
-        return ", ".join(f"{each:.4g}" for each in values)
-    targets = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
+def _outcome(tree: ChosenTree, node: int) -> str:
+    values, targets = tree.view.value[node, 0], tree.labels
+    if targets is None:
+        return ", ".join(format(each, "+.4g" if tree.is_boosted else ".4g") for each in values)
     by_target = zip(targets, np.split(values, np.cumsum([*map(len, targets)])), strict=False)
     return ", ".join(f"{labels[own.argmax()]} ({own.max():.0%})" for labels, own in by_target)
 
 
-def _conditions(view: TreeView, node: int, model: Any) -> list[str]:
+def _conditions(view: TreeView, node: int) -> list[str]:
     """For the left and the right child. The side that missing values take ends in a mark."""
     threshold = view.threshold[node]
     number = f"{threshold:,.0f}" if 1e6 <= abs(threshold) < 1e15 else f"{threshold:.7g}"
     sides = [f"≤ {number}", f"> {number}"]
     if np.isnan(threshold):
-        left = dict.fromkeys(view.left_categories(node))
-        right = [each for each in model._codes[view.feature[node]] if each not in left]
-        sides = [_listed([*left]), _listed(right)]
+        sides = [_listed(each) for each in view.categories_by_side(node)]
     elif threshold == np.inf:
         sides = ["any value", ""]
     missing = 1 - view.missing_go_to_left[node]
@@ -70,8 +51,8 @@ def _listed(categories: list[Any]) -> str:
 
 def draw_tree(model: Any, index: int, max_depth: int | None, axes_for: Callable[..., Any]) -> Any:
     """`axes_for` is given the size in inches that the drawing needs."""
-    view, model = _chosen_tree(model, index)
-    names, depths = feature_names(model), view.trees.depths()
+    tree = chosen_tree(model, index, "x")
+    view, names, depths = tree.view, tree.names, tree.view.trees.depths()
     if max_depth is not None and max_depth < 0:
         raise ValueError(f"max_depth must be at least 0, or None, not {max_depth}.")
     limit = view.max_depth if max_depth is None else max_depth
@@ -88,11 +69,11 @@ def draw_tree(model: Any, index: int, max_depth: int | None, axes_for: Callable[
         children = view.children_left[node], view.children_right[node]
         n_rows = view.n_node_samples[node]
         more = ", …" * bool(children[0] >= 0 and not is_open[node])
-        title = names[view.feature[node]] if is_open[node] else _outcome(view, node, model)
+        title = names[view.feature[node]] if is_open[node] else _outcome(tree, node)
         boxes[node] = f"{title}\n{n_rows:,} row{'s' * int(n_rows != 1)}{more}"
         y[node] = (y[children[0]] + y[children[1]]) / 2 if is_open[node] else rows[node]
         if is_open[node]:
-            conditions.update(zip(children, _conditions(view, node, model), strict=True))
+            conditions.update(zip(children, _conditions(view, node), strict=True))
 
     # Columns of conditions and of boxes alternate, each as wide as its longest text.
     widths = np.zeros((depths[shown].max() + 1, 2))

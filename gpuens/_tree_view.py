@@ -127,6 +127,11 @@ class TreeView:
         goes_left = subset_members(self.trees, [node])[0, 1:]
         return [value for value, code in self._codes[feature_of(link)].items() if goes_left[code]]
 
+    def categories_by_side(self, node: int) -> tuple[list[Any], list[Any]]:
+        """The categories that go left at a categorical split, and those that go right."""
+        left = dict.fromkeys(self.left_categories(node))
+        return [*left], [each for each in self._codes[self.feature[node]] if each not in left]
+
     def _upwards(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The splits and their children, the deepest level first."""
         splits = [level[self._splits[level]] for level in self.trees.levels()]

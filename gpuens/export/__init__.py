@@ -1,4 +1,4 @@
-"""Models for other runtimes. What a format cannot express is refused, never approximated."""
+"""Models for other runtimes, or as text. What a format cannot express is refused."""
 
 from typing import Any
 
@@ -10,9 +10,10 @@ from ..engine.columns import dense_floats
 from ..inputs.features import read_features
 from ._onnx import to_onnx
 from ._shap import to_shap
+from ._text import to_text
 from ._treelite import to_treelite
 
-__all__ = ["to_numbers", "to_onnx", "to_shap", "to_treelite"]
+__all__ = ["to_numbers", "to_onnx", "to_shap", "to_text", "to_treelite"]
 
 
 def to_numbers(model: Any, X: Any) -> np.ndarray:
