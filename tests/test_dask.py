@@ -1,46 +1,82 @@
 """On a real cluster of worker processes, on loopback."""
 
 import os
+import re
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import LinearRegression
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer
+from sklearn.utils import get_tags
 
 import gpuens
-from gpuens.dask import _mail, _watching, fit, predict, predict_proba
+from gpuens.dask import _fitting, _mail, _prediction, _watching, fit, predict, predict_proba
 
+from .extras import Required
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
-from .models import name_of
+from .models import each_model, name_of
+from .models import fit as fit_here
 
-da, dd, distributed, pd = map(
-    pytest.importorskip, ["dask.array", "dask.dataframe", "distributed", "pandas"]
-)
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::ResourceWarning"), pytest.mark.timeout(300)]
+dask, da, dd, distributed = map(Required, ["dask", "dask.array", "dask.dataframe", "distributed"])
+#: Seconds; enough for a worker to start, or to compile its kernels, on a busy machine.
+PATIENCE = 120
 
 
+@contextmanager
 def cluster_of(n_workers):
-    return distributed.Client(
-        n_workers=n_workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        memory_limit=0,
-        silence_logs=100,
-        set_as_default=False,
-    )
+    # By default, a local cluster gives up for good on a worker that takes 15 s to restart.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        distributed.Client(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            memory_limit=0,
+            silence_logs=100,
+            set_as_default=False,
+        ) as client,
+    ):
+        yield client
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def wait_for_restart(client, lost, n_workers):
+    wait_until(lambda: len(client.nthreads().keys() - lost) == n_workers)
+    client.wait_for_workers(n_workers, timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    """For tests that kill workers. Each leaves two running."""
+    with cluster_of(2) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
 def client():
     with cluster_of(3) as client:
         yield client
-        assert not any(client.run(lambda dask_worker: len(_mail.mailboxes(dask_worker))).values())
+        n_boxes = client.run(lambda dask_worker: len(_mail.mailboxes(dask_worker)))
+        assert [*n_boxes.values()] == [0, 0, 0]
 
 
 def chunked(lengths, *arrays):
@@ -71,8 +107,8 @@ def test_the_model_is_one_machines(client, model, lengths, tmp_path):
     assert_same_trees(ours, expected)
     assert ours.get_params() == expected.get_params() and vars(ours).keys() == vars(expected).keys()
     assert np.ravel(ours[:1])[0].get_params() == np.ravel(expected[:1])[0].get_params()
-    for name in ("oob_score_", "train_score_", "validation_score_"):
-        assert np.array_equal(getattr(ours, name, 0), getattr(expected, name, 0))
+    for name in (name for name in vars(expected) if name.endswith("_") and "score" in name):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), name)
     gpuens.save(ours, tmp_path / "model")
     assert np.array_equal(outputs(gpuens.load(tmp_path / "model"), X), outputs(expected, X))
 
@@ -136,7 +172,9 @@ def test_fits_may_share_a_cluster(client):
     model = clone(MODELS[5]).set_params(random_state=0)
     with ThreadPoolExecutor(3) as pool:
         fitted = pool.map(
-            lambda _: fit(clone(model), *chunked([200] * 3, X, y), client=client), "abc"
+            lambda _: fit(clone(model), *chunked([200] * 3, X, y), client=client),
+            "abc",
+            timeout=PATIENCE,
         )
         for each in fitted:
             assert_same_trees(each, model.fit(X, y))
@@ -190,27 +228,127 @@ def test_bad_data_is_named(client):
     ],
     ids=name_of,
 )
-def test_a_worker_killed_mid_fit_raises_and_frees_the_others(model):
+def test_a_worker_killed_mid_fit_raises_and_frees_the_others(pair, model):
     X, y = make_data(n_rows=20_000)
+    (victim, victims_pid), (survivor, survivors_pid) = pair.run(os.getpid).items()
 
     def n_done(dask_worker):
         return sum(box.n_done for box in _mail.mailboxes(dask_worker).values())
 
-    with cluster_of(2) as client:
+    def n_running(dask_worker):
+        return len(dask_worker.active_threads)
 
-        def kill():
-            while not all(client.run(n_done).values()):
-                time.sleep(0.05)
-            os.kill(max(client.run(os.getpid).values()), signal.SIGKILL)
+    def kill():
+        try:
+            wait_until(lambda: all(pair.run(n_done).values()))
+        finally:  # or the fit would go on
+            os.kill(victims_pid, signal.SIGKILL)
 
-        threading.Thread(target=kill, daemon=True).start()
+    with ThreadPoolExecutor(1) as pool:
+        killing = pool.submit(kill)
         with pytest.raises(RuntimeError, match="lost"):
-            fit(model, *chunked([10_000] * 2, X, y), client=client)
-        assert not hasattr(model, "n_features_in_")
-        client.wait_for_workers(2)
-        small = clone(model).set_params(n_estimators=3, random_state=0)
-        ours = fit(clone(small), *chunked([10_000] * 2, X, y), client=client)
-        assert_same_trees(ours, small.fit(X, y))
+            fit(model, *chunked([10_000] * 2, X, y), client=pair)
+        killing.result(PATIENCE)
+    assert not hasattr(model, "n_features_in_")
+    wait_for_restart(pair, {victim}, 2)
+    wait_until(lambda: pair.run(n_running)[survivor] == 0)
+    assert pair.run(os.getpid)[survivor] == survivors_pid
+    small = clone(model).set_params(n_estimators=3, random_state=0)
+    ours = fit(clone(small), *chunked([10_000] * 2, X, y), client=pair)
+    assert_same_trees(ours, small.fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        lambda: dask.annotate(retries=2),
+        lambda: dask.annotate(retries=10**6, allow_other_workers=True),
+        lambda: dask.config.set(annotations={"retries": 2}),
+    ],
+    ids=["annotation", "loose", "config"],
+)
+def test_retries_change_neither_an_error_nor_a_model(client, settings):
+    X, y = make_data(n_rows=600)
+    model = gpuens.GradientBoostingRegressor(loss="poisson", n_estimators=3, random_state=0)
+    with pytest.raises(ValueError) as alone:
+        clone(model).fit(X, np.r_[y[:-1], -1])
+    with settings():
+        with pytest.raises(ValueError, match=re.escape(str(alone.value))):
+            fit(clone(model), *chunked([200] * 3, X, np.r_[y[:-1], -1]), client=client)
+        ours = fit(clone(model), *chunked([200] * 3, X, y), client=client)
+    assert_same_trees(ours, model.fit(X, y))
+
+
+def test_a_part_that_dask_runs_again_ends_as_it_first_did(client, monkeypatch):
+    """As when the scheduler releases a task, which no annotation prevents."""
+
+    def twice(function, *arguments):
+        with mock.patch("distributed.secede"):  # a thread can do that only once
+            with suppress(ValueError):
+                function(*arguments)
+            return function(*arguments)
+
+    monkeypatch.setattr(_fitting, "take_part", partial(twice, _fitting.take_part))
+    X, y = make_data(n_rows=600)
+    model = gpuens.GradientBoostingRegressor(loss="poisson", n_estimators=3, random_state=0)
+    with pytest.raises(ValueError, match="negative"):
+        fit(clone(model), *chunked([200] * 3, X, np.r_[y[:-1], -1]), client=client)
+    ours = fit(clone(model), *chunked([200] * 3, X, y), client=client)
+    assert_same_trees(ours, model.fit(X, y))
+
+
+def test_lazy_predictions_outlast_every_worker(pair, monkeypatch):
+    X, y = make_data(gpuens.RandomForestClassifier())
+    forest = gpuens.RandomForestClassifier(3, random_state=0).fit(X, y)
+    lazy = []
+    with pair.as_current(), dask.config.set({"distributed.admin.large-graph-warning-threshold": 9}):
+        for n_bytes in (_prediction._LARGE_BYTES, 0):
+            monkeypatch.setattr(_prediction, "_LARGE_BYTES", n_bytes)
+            lazy += [
+                predict_proba(forest, x) for x in (da.from_array(X, 120), dd.from_array(X, 120))
+            ]
+    (submitted,) = distributed.futures_of(lazy[2])
+    wait_until(submitted.done)
+    pids = pair.run(os.getpid)
+    for pid in pids.values():
+        os.kill(pid, signal.SIGKILL)
+    wait_for_restart(pair, pids.keys(), 2)
+    for each in lazy:
+        assert np.array_equal(pair.compute(each).result(PATIENCE), forest.predict_proba(X))
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+@pytest.mark.parametrize(
+    "first",
+    [
+        make_column_transformer((OneHotEncoder(), ["c"]), remainder="passthrough"),
+        make_column_transformer((PowerTransformer("box-cox"), [1])),
+    ],
+    ids=["by name", "positive"],
+)
+def test_no_model_is_called_on_made_up_rows(first, n_targets):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"c": rng.choice(["a", "b"], 200), "x": rng.uniform(1, 2, 200)})
+    y = rng.normal(size=(200, n_targets)).squeeze() + 3
+    member = make_pipeline(first, Ridge())
+    models = [gpuens.BaggingRegressor(member, 3, random_state=0)]
+    if n_targets == 1:
+        models.append(gpuens.VotingRegressor([("a", models[0]), ("b", member)]))
+    for model in models:
+        model.fit(X, y)
+        with mock.patch.object(type(member), "predict", side_effect=AssertionError):
+            lazy = predict(model, dd.from_pandas(X, 3))
+        np.testing.assert_allclose(lazy.compute(scheduler="sync"), model.predict(X), 1e-12)
+
+
+@each_model()
+def test_every_model_predicts_in_its_own_shape(model):
+    X, y = make_data(model)
+    targets = [y, np.c_[y, y[::-1]]] if get_tags(model).target_tags.multi_output else [y]
+    for fitted in (fit_here(model, X, each) for each in targets):
+        lazy, expected = predict(fitted, da.from_array(X, 100)), fitted.predict(X)
+        assert lazy.shape == expected.shape and lazy.dtype == expected.dtype
+        assert np.array_equal(lazy.compute(scheduler="sync"), expected)
 
 
 def test_a_model_may_take_long_to_fetch(client, monkeypatch):

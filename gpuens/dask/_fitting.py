@@ -101,7 +101,9 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
             for each in parts.values()
         ]
         crew = token, addresses, ranks, lengths
-        return client.submit(take_part, draft, crew, *own, workers=[address], pure=False)
+        # Whatever the user has annotated, a part belongs to its worker, and cannot start afresh.
+        with import_extra("dask", "dask").annotate(retries=0, allow_other_workers=False):
+            return client.submit(take_part, draft, crew, *own, workers=[address], pure=False)
 
     futures = []
     try:

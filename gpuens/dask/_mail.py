@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from ..engine.crew import Crew
@@ -23,6 +24,20 @@ class Mailbox:
         self.changed = threading.Condition()
         self.is_open = True
         self.n_done = 0
+        self._first_run = threading.Lock()
+        self._outcome: Future[Any] = Future()
+
+    def run_once(self, part: Callable[[], Any]) -> Any:
+        """If Dask runs the task again, that run gets the first one's result or error.
+
+        It could not start afresh, since the other members are further on.
+        """
+        if self._first_run.acquire(blocking=False):
+            try:
+                self._outcome.set_result(part())
+            except BaseException as error:
+                self._outcome.set_exception(error)
+        return self._outcome.result()
 
     def advance(self, n_more: int, **figures: float) -> None:
         """Also where a forest, which waits for no letters, learns that the fit has ended."""

@@ -19,9 +19,13 @@ def take_part(estimator: Any, crew_plan: Any, *partitions: list[Any]) -> Any:
     worker = get_worker()
     crew = _mail.WorkerCrew(worker, *crew_plan)
     secede()  # or two fits could each hold a thread that the other waits for
+    return crew.box.run_once(lambda: _fit(estimator, crew, worker.state.nthreads, partitions))
+
+
+def _fit(estimator: Any, crew: _mail.WorkerCrew, n_threads: int, partitions: Any) -> Any:
     estimator = clone(estimator)
     if estimator.n_jobs is None:
-        estimator.n_jobs = worker.state.nthreads
+        estimator.n_jobs = n_threads
     X, *targets = map(_partitions.joined, partitions)
     boosts = isinstance(estimator, GradientBoosting)
     if crew.size > 1:

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import uuid
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._extras import import_extra
 from ._mail import Sealed
 from ._partitions import by_whole_rows, is_frame
+
+#: A larger model goes to the scheduler once, not with each graph that uses it.
+_LARGE_BYTES = 1 << 22
 
 
 def predict(estimator: Any, X: Any) -> Any:
@@ -45,28 +50,33 @@ def predict_proba(estimator: Any, X: Any) -> Any:
 
 
 def _n_targets(estimator: Any) -> int:
-    """Not every regressor says."""
+    """Each family keeps it in a place of its own."""
     if is_classifier(estimator):
         return len(estimator.classes_) if isinstance(estimator.classes_, list) else 1
     if hasattr(estimator, "_trees"):
         return estimator._trees.n_outputs
     if hasattr(estimator, "_y"):
         return estimator._y[:1].size
-    learners = getattr(estimator, "_learners", None)
-    if learners and not hasattr(estimator, "estimator_weights_"):
-        return np.size(learners[0].predict(np.zeros((1, learners[0].n_features_in_))))
-    return 1
+    return getattr(estimator, "_n_targets", 1)
+
+
+def _in_graph(estimator: Any) -> Any:
+    """The result of a task, which Dask can make again. Scattered data is lost with its worker."""
+    dask, distributed = import_extra("dask", "dask"), import_extra("distributed", "dask")
+    model: Any = Sealed(copy.copy(estimator))  # a later fit must not change what is pending
+    with contextlib.suppress(ValueError):  # there is no client
+        client = distributed.get_client()
+        if len(distributed.protocol.pickle.dumps(model)) > _LARGE_BYTES:
+            # Dask's advice to scatter what is large does not apply.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                model = client.submit(copy.copy, model, pure=False)
+    return dask.delayed(model, name=f"model-{uuid.uuid4().hex}", traverse=False)
 
 
 def _lazily(estimator: Any, method: str, X: Any, dtype: np.dtype, columns: list[Any] | None) -> Any:
-    dask, distributed = import_extra("dask", "dask"), import_extra("distributed", "dask")
     X = by_whole_rows(X, "X")
-    model: Any = Sealed(copy.copy(estimator))  # a later fit must not change what is pending
-    with contextlib.suppress(ValueError):  # there is no client
-        if (client := distributed.get_client()).nthreads():
-            (model,) = client.scatter([model], broadcast=True, hash=False)
-    model = dask.delayed(model)
-    arguments = model, method, dtype, columns
+    arguments = _in_graph(estimator), method, dtype, columns
     if is_frame(X):
         meta = _predict_frame(X._meta, None, *arguments[1:])
         return X.map_partitions(_predict_frame, *arguments, meta=meta)

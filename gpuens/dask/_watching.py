@@ -48,8 +48,11 @@ def see_through(estimator: Any, client: Any, token: str, futures: dict[str, Any]
         if lost := futures.keys() - alive:
             raise RuntimeError(f"The worker {min(lost)} was lost during the fit.")
         if estimator.verbose:
-            counts = client.run(_mail.count_done, token, workers=list(futures)).values()
-            n_done = min(max(counts) if boosts else sum(counts), estimator.n_estimators)
+            # A worker that does not answer is reported as lost at the next look.
+            answers = client.run(_mail.count_done, token, workers=list(futures), on_error="ignore")
+            counts = [0, *answers.values()]
+            n_done = max(counts) if boosts else sum(counts)
+            n_done = min(max(n_done, n_shown), estimator.n_estimators)
             advance(n_done - n_shown)
             n_shown = n_done
 
