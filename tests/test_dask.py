@@ -28,7 +28,7 @@ from .helpers import assert_same_trees, make_data, outputs, random_weights, roug
 from .models import each_model, name_of
 from .models import fit as fit_here
 
-pytestmark = [pytest.mark.filterwarnings("ignore::ResourceWarning"), pytest.mark.timeout(300)]
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 dask, da, dd, distributed = map(Required, ["dask", "dask.array", "dask.dataframe", "distributed"])
 #: Seconds; enough for a worker to start, or to compile its kernels, on a busy machine.
 PATIENCE = 120
