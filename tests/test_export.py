@@ -131,13 +131,10 @@ def test_a_class_for_each_category(assert_reproduced, n_classes):
 
 
 def test_subtrees_that_differ_only_in_the_side_of_missing_values(assert_reproduced):
-    rows = [("a", 0, 0), ("a", 1, 1), ("a", np.nan, 0), ("b", 0, 0), ("b", 1, 1), ("b", np.nan, 1)]
-    for others in ("0cd", "0AB"):
-        table = pd.DataFrame(rows + [(x, 0, 5 * i) for i, x in enumerate(others, 1)])
-        X, y = table[[0, 1]].rename(columns=str), table[2]
-        for seed in range(8):
-            tree = gpuens.DecisionTreeRegressor(splitter="random", random_state=seed)
-            assert_reproduced(tree.fit(X, y), X)
+    X = pd.DataFrame({"kind": [*"aaabbb", None], "size": [0, 1, np.nan] * 2 + [0]})
+    y, weights = [0, 1, 0, 0, 1, 1, 9], [1e6, 1, 1e6, 1, 1e3, 1e3, 1]
+    tree = gpuens.DecisionTreeRegressor(random_state=0).fit(X, y, weights)
+    assert_reproduced(tree, X)
 
 
 def generated(model, seed):
