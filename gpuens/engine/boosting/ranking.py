@@ -3,7 +3,6 @@
 NDCG is cut off, so only pairs with a row near the top count, and no query is ever sorted whole.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from ...backend.dialect import (
     int64,
     uint64,
 )
+from .. import links
 from ..arithmetic import exact_sum, exp, log, magnitude, to_order
 from ..keyed_random import derive
 from ..levels import LevelGrower
@@ -144,7 +144,7 @@ RANK_QUERIES = Kernel(rank_queries)
 
 
 def discounts(n_places: int) -> np.ndarray:
-    return np.array([1 / math.log2(place + 2) for place in range(n_places)])
+    return links.LN2 / links.log(np.arange(n_places) + 2)
 
 
 def dcg(gains: np.ndarray, scores: np.ndarray, starts: np.ndarray, n_places: int) -> np.ndarray:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from ...backend.dialect import record_dtype
+from ..links import entropy_terms
 from ..trees import (
     IN_EXTRAS,
     MISSING_LEFT,
@@ -99,7 +99,7 @@ def flatten(
         links[leaves] = leaf_link(n_outputs, IN_EXTRAS)
         weight /= weight[starts[tree]]
         gini = shares * (1 - shares)
-        remaining = entr(shares) / np.log(2) if criterion == "entropy" else gini
+        remaining = entropy_terms(shares) if criterion == "entropy" else gini
         impurity[leaves] = weight[leaves] * remaining.sum(axis=1)
     has_subsets = bool(categorical.any())
     return Trees(
