@@ -1,5 +1,6 @@
 """How AdaBoost is fitted, for classes and numbers. The weights are in `boosting.reweighting`."""
 
+import contextlib
 import copy
 from collections.abc import Iterator
 from numbers import Integral, Real
@@ -14,6 +15,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ._adoption import as_our_tree
+from ._estimator import Estimator
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
 from ._limits import check_row_count, growth_limits
 from ._members import describe_member, joins, on_device, take_rows, tree_members
@@ -46,7 +48,16 @@ def _grows_by_level(tree: Any) -> bool:
     return tree.splitter == "best" and tree.criterion != "poisson" and not by_class
 
 
-class AdaBoost(MetaEstimatorMixin, BaseEstimator):
+def _listed_numbers_as_array(X: Any) -> Any:
+    """Learners may count on an array, as scikit-learn gives them. Texts and the like stay."""
+    if isinstance(X, list | tuple):
+        with contextlib.suppress(ValueError):  # the rows differ in length
+            if (array := np.asarray(X)).dtype.kind in "biuf":
+                return array
+    return X
+
+
+class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
     """A fitted model has either `_trees` or `_learners`."""
 
     _trees: Trees
@@ -63,7 +74,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit learners in turn, until one is perfect or no better than chance.
 
-        Trees take NaN and categories in X. Any other learner gets X as it is given.
+        Trees take NaN and categories in X. Any other learner gets a frame as it is given.
         """
         for name in ("_trees", "_learners", "_template", *DESCRIPTION):
             self.__dict__.pop(name, None)
@@ -84,6 +95,7 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
             device = get_device(self.device, self.n_jobs, work, X)
             device.run(self._boost_trees, task, tree, X, rows)
         else:
+            X = _listed_numbers_as_array(X)
             X = X if sparse.issparse(X) and X.format == "csc" else indexable(X)[0]
             validate_data(self, X, skip_check_array=True)
             check_consistent_length(X, y)
@@ -160,11 +172,11 @@ class AdaBoost(MetaEstimatorMixin, BaseEstimator):
 
     def _for_learners(self, X: Any) -> Any:
         validate_data(self, X, reset=False, skip_check_array=True)
-        return X
+        return _listed_numbers_as_array(X)
 
     @property
     def _says(self) -> np.ndarray:
-        return self.estimator_weights_[: len(self._seeds)]
+        return np.asarray(self.estimator_weights_[: len(self._seeds)], np.float64)
 
     @property
     def estimators_(self) -> Any:

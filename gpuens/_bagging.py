@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._adoption import as_our_neighbors, as_our_tree
 from ._bags import AnyBag, Draws, NeighborBag, TreeBag
+from ._estimator import Estimator
 from ._fitting import (
     DEVICE_CONSTRAINTS,
     all_or_nothing,
@@ -39,7 +40,7 @@ from .inputs.targets import read_weights
 _FITTED_BY_BAGS = ("_trees", "_templates", "_points", "_y", "_learners", *DESCRIPTION)
 
 
-class Bagging(MetaEstimatorMixin, BaseEstimator):
+class Bagging(Estimator, MetaEstimatorMixin, BaseEstimator):
     _parameter_constraints: dict[str, list[Any]] = {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "n_estimators": [Interval(Integral, 1, None, closed="left")],
@@ -167,7 +168,7 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
                 return TreeBag(tree)
             member = tree
         member = on_device(member, self.device)
-        return AnyBag(member, dict(process_routing(self, "fit", **fit_params).estimator.fit))
+        return AnyBag(member, self._route("fit", fit_params))
 
     def _draw_features(self, device: Device, seeds: np.ndarray) -> list[np.ndarray]:
         n_features = self.n_features_in_
@@ -185,9 +186,32 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
     def _score_out_of_bag(self, y: np.ndarray, outputs: np.ndarray, weights: Any) -> None:
         raise NotImplementedError
 
-    def _mean_output(self, X: Any) -> np.ndarray:
+    def _callees(self) -> dict[str, str]:
+        """The members' method that serves each of the bagging's own."""
+        if not is_classifier(self):
+            return {"fit": "fit", "predict": "predict"}
+        member = self._member()
+        shares = "predict_proba" if hasattr(member, "predict_proba") else "predict"
+        logs = "predict_log_proba" if hasattr(member, "predict_log_proba") else shares
+        return {
+            "fit": "fit",
+            "predict": shares,
+            "predict_proba": shares,
+            "predict_log_proba": logs,
+            "decision_function": "decision_function",
+        }
+
+    def _route(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """The metadata that the members ask for."""
+        _raise_for_params(params, self, method)
+        return dict(process_routing(self, method, **params).estimator[self._callees()[method]])
+
+    def _mean_output(self, X: Any, method: str, params: dict[str, Any]) -> np.ndarray:
         if not hasattr(self, "_bag"):
             check_is_fitted(self)
+        routed = params and self._route(method, params)
+        if routed and isinstance(self._bag, AnyBag):  # members in a batch take no metadata
+            return self._bag.mean_output(self, X, self._callees()[method], routed)
         return self._bag.mean_output(self, X)
 
     @property
@@ -217,7 +241,9 @@ class Bagging(MetaEstimatorMixin, BaseEstimator):
         return self.estimators_[index]
 
     def get_metadata_routing(self) -> Any:
-        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping = MethodMapping()
+        for caller, callee in self._callees().items():
+            mapping.add(caller=caller, callee=callee)
         router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(estimator=self._member(), method_mapping=mapping)
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.model_selection import train_test_split
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ._fitting import draw_seeds
+from ._early_stopping import Patience, best_round, held_out
+from ._estimator import Estimator
+from ._fitting import draw_seeds, require_unchanged
 from ._limits import GROWTH_CONSTRAINTS, check_row_count, growth_limits
 from ._members import describe_member, tree_members
 from ._progress import progress
@@ -45,26 +46,16 @@ RETIRED_CRITERIA = [StrOptions({"deprecated", "friedman_mse", "squared_error"})]
 _OPTIONAL_ATTRIBUTES = ("oob_scores_", "oob_score_", "oob_improvement_", "validation_score_")
 
 
-class _Patience:
-    """scikit-learn's rule: stop when the loss is not `tol` below one of the last few."""
-
-    def __init__(self, n_rounds: int, tol: float) -> None:
-        self.recent, self.tol = [np.inf] * n_rounds, tol
-
-    def is_over(self, loss: float) -> bool:
-        if not loss + self.tol < max(self.recent):
-            return True
-        self.recent = [*self.recent[1:], loss]
-        return False
-
-
-class BoostedModel(MetaEstimatorMixin, BaseEstimator):
+class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
     """Raw scores are a start plus the sum over `_trees`, whose leaves include the learning rate."""
 
     _trees: Trees
     _seeds: np.ndarray
-    #: By round, then by role; row 0 is before the first round.
+    #: By round, then by role; row 0 is before the first round. It goes on past the rounds that
+    #: early stopping keeps, and a validation loss is NaN if its round cannot be the best.
     _losses: np.ndarray
+    _rates: np.ndarray
+    _templates: list[Any]
     n_trees_per_iteration_: int
     n_features_in_: int
     n_estimators: int
@@ -90,6 +81,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             )
         if not (self.warm_start and hasattr(self, "_trees")):
             return False
+        self._check_attributes()
         if self.n_estimators < self.n_estimators_:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
@@ -97,17 +89,17 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             )
         return True
 
-    def _hold_out(self, n: int, resumes: bool, strata: Any = None) -> list[np.ndarray]:
-        """Which of `n` things to fit, and which to validate on. A warm start picks the same."""
+    def _check_attributes(self) -> None:
+        """More rounds are sized by these, so they must still describe the trees."""
+        require_unchanged(self, "n_estimators_", len(self._seeds))
+        require_unchanged(self, "n_trees_per_iteration_", self._trees.n_outputs)
+        require_unchanged(self, "n_features_in_", self._trees.n_features)
+
+    def _hold_out(self, n: int, resumes: bool, labels: Any = None) -> np.ndarray:
+        """Whether to validate on each of `n` things. A warm start picks the same."""
         if not resumes or not hasattr(self, "_split_seed"):
             self._split_seed = int(draw_seeds(self.random_state, 1)[0])
-        halves = train_test_split(
-            np.arange(n),
-            test_size=self.validation_fraction,
-            random_state=self._split_seed,
-            stratify=strata,
-        )
-        return [np.sort(half) for half in halves]
+        return held_out(n, self.validation_fraction, self._split_seed, labels)
 
     def _boost(
         self,
@@ -152,64 +144,77 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
             l2=float(self.l2_regularization),
             crew=crew,
         )
-        self._rates: np.ndarray = self._rates if resumes else np.empty(0)
-        self._templates: list[Any] = self._templates if resumes else []
-        kept = (self._trees, self._seeds, self._losses) if resumes else None
-        device.run(self._run_rounds, task, seeds, kept, monitor)
+        if not resumes:
+            self._rates, self._templates = np.empty(0), []
+        device.run(self._run_rounds, task, seeds, resumes, monitor)
 
     def _run_rounds(
-        self, device: Device, task: GradientTask, seeds: np.ndarray, kept: Any, monitor: Any
+        self, device: Device, task: GradientTask, seeds: np.ndarray, resumes: bool, monitor: Any
     ) -> None:
-        trees, losses = ([kept[0]], [kept[2]]) if kept else ([], [])
-        all_seeds = np.concatenate([kept[1], seeds]) if kept else seeds
+        n_kept = len(self._seeds) if resumes else 0
+        trees, losses = ([self._trees], [self._losses[: n_kept + 1].copy()]) if n_kept else ([], [])
+        all_seeds = np.concatenate([self._seeds, seeds]) if n_kept else seeds
+        earlier = getattr(self, "validation_score_", np.full(n_kept, np.nan))[:n_kept]
         validates, patience, most = len(task.parts) > 1, None, len(seeds)
         if validates and self.n_iter_no_change:
-            patience = _Patience(self.n_iter_no_change, self.tol)
+            patience = Patience(self.n_iter_no_change, self.tol)
             most = max(self.n_iter_no_change, 16)
 
-        def keep() -> None:
-            self._keep_rounds(concatenate(trees), all_seeds, np.concatenate(losses), task)
+        def keep(only_best: bool) -> None:
+            self._losses = np.concatenate(losses)
+            validation = self._losses[1:, VALIDATION]
+            n_rounds = best_round(validation) if only_best else len(validation)
+            self._keep_rounds(concatenate(trees), all_seeds[:n_rounds], task)
+            if validates:
+                self.validation_score_ = np.concatenate([earlier, validation[n_kept:]])
 
         with progress(self, len(seeds), "round") as advance:
             for batch in GradientRounds(device, task, len(seeds)).run(
                 seeds, 1 if monitor else most
             ):
+                if patience and n_kept and len(losses) == 1:
+                    # The data may be new, so the earlier rounds compete only as the whole model.
+                    opening = batch.losses[0, VALIDATION]
+                    if np.isclose(opening, earlier[-1], rtol=1e-12, atol=0):
+                        patience.recall(earlier)
+                    losses[0][:-1, VALIDATION], losses[0][-1, VALIDATION] = np.nan, opening
                 verdicts = [
                     bool(patience and patience.is_over(x)) for x in batch.losses[1:, VALIDATION]
                 ]
                 n_rounds = verdicts.index(True) + 1 if any(verdicts) else len(verdicts)
                 losses.append(batch.losses[bool(losses) : n_rounds + 1])
-                trees.append(batch.trees.part(0, n_rounds * self.n_trees_per_iteration_))
+                trees.append(batch.trees.part(0, n_rounds * task.n_outputs))
                 advance(n_rounds, loss=losses[-1][-1, VALIDATION if validates else IN_BAG])
                 if monitor:
-                    keep()
+                    keep(only_best=False)
                     trees[:] = [self._trees]
                     verdicts.append(monitor(self.n_estimators_ - 1, self, {}))
                 if any(verdicts):
                     break
-        keep()
+        keep(only_best=patience is not None)
 
-    def _keep_rounds(
-        self, trees: Trees, seeds: np.ndarray, losses: np.ndarray, task: GradientTask
-    ) -> None:
-        self.n_estimators_: int = len(losses) - 1
-        self._trees, self._seeds, self._losses = trees, seeds[: self.n_estimators_], losses
+    def _keep_rounds(self, trees: Trees, seeds: np.ndarray, task: GradientTask) -> None:
+        """As many of the first rounds as there are seeds."""
+        n_rounds, n_trees = len(seeds), len(seeds) * task.n_outputs
+        self._trees = trees.part(0, n_trees) if n_trees < len(trees) else trees
+        self._seeds, self.n_estimators_ = seeds, n_rounds
         self.max_features_ = task.limits.n_drawn_features
-        rates = self._rates[: self.n_estimators_]
+        rates, templates = self._rates[:n_rounds], self._templates[:n_trees]
         self._rates = np.pad(
-            rates, (0, self.n_estimators_ - len(rates)), constant_values=task.learning_rate or 1.0
+            rates, (0, n_rounds - len(rates)), constant_values=task.learning_rate or 1.0
         )
         template = describe_member(DecisionTreeRegressor(), self)
-        self._templates = self._templates + [template] * (len(trees) - len(self._templates))
+        self._templates = templates + [template] * (n_trees - len(templates))
+        losses = self._losses[: n_rounds + 1]
         self.train_score_ = losses[1:, IN_BAG].copy()
         for name in _OPTIONAL_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        if len(task.parts) > 1:
-            self.validation_score_ = losses[1:, VALIDATION].copy()
         if task.subsample < 1:
             self.oob_scores_ = losses[1:, OUT_OF_BAG].copy()
             self.oob_score_ = self.oob_scores_[-1]
-            self.oob_improvement_ = -np.diff(losses[:, OUT_OF_BAG])
+            # Rounds that had no rows out of bag add nothing to a running sum.
+            gains = -np.diff(losses[:, OUT_OF_BAG])
+            self.oob_improvement_ = np.where(np.isnan(gains), 0.0, gains)
 
     def _start_for(self, X: Any) -> Any:
         """The raw scores before any tree."""
@@ -221,7 +226,7 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
 
     def _staged_raw_predict(self, X: Any) -> Iterator[np.ndarray]:
         device, numbers = evaluation_of(self, X)
-        raw, trees, step = self._start_for(X), self._trees, self.n_trees_per_iteration_
+        raw, trees, step = self._start_for(X), self._trees, self._trees.n_outputs
         for first in range(0, len(trees), step):
             raw = device.run(prediction.predict_sums, trees.part(first, first + step), numbers, raw)
             yield raw.copy()
@@ -237,17 +242,32 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
 
         def make() -> np.ndarray:
-            rates = self._rates.repeat(self.n_trees_per_iteration_)
+            rates = self._rates.repeat(self._trees.n_outputs)
             values = self._trees.nodes[is_leaf(self._trees.links), 0].view(np.float64)
             trees = self._trees.with_leaves(values / rates.repeat(self._trees.n_leaves()), 0, 1)
             members = tree_members(
-                self._templates, trees, self._seeds.repeat(self.n_trees_per_iteration_)
+                self._templates, trees, self._seeds.repeat(self._trees.n_outputs)
             )
-            array = np.fromiter(members, object, len(members)).reshape(self.n_estimators_, -1)
+            array = np.fromiter(members, object, len(members)).reshape(len(self._seeds), -1)
             array.flags.writeable = False
             return array
 
         return derived(self._trees, "estimators_", make)
+
+    @property
+    def best_iteration_(self) -> int:
+        """The round with the lowest validation loss, counted from 1.
+
+        With `n_iter_no_change` the model ends at this round. Without validation there is none.
+
+        Returns
+        -------
+        int
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "validation_score_"):
+            raise AttributeError("best_iteration_ needs a fit with n_iter_no_change or X_val.")
+        return best_round(self._losses[1:, VALIDATION])
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -258,10 +278,16 @@ class BoostedModel(MetaEstimatorMixin, BaseEstimator):
 
     def __len__(self) -> int:
         check_is_fitted(self)
-        return self.n_estimators_
+        return len(self._seeds)
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
+
+    def get_metadata_routing(self) -> Any:
+        """It asks for validation data by default, as `HistGradientBoosting*` does."""
+        requests = super().get_metadata_routing()
+        requests.fit.add_auto_request(*(x for x in requests.fit.requests if x.endswith("_val")))
+        return requests
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trees")

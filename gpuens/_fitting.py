@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from ._estimator import Estimator
 from .engine.sampling import Bootstrap
 
 _MAX_DRAWS = 2**31 - 1
@@ -53,7 +54,7 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
 
 def check_fitted_model(model: Any) -> None:
     kind = type(model)
-    if not any(each.__module__.startswith("gpuens.") for each in kind.__mro__):
+    if not isinstance(model, Estimator):
         raise ValueError(
             f"A {kind.__name__} from {kind.__module__} is not a gpuens model. Of a search pass "
             "best_estimator_, and of a pipeline its last step."
@@ -61,14 +62,25 @@ def check_fitted_model(model: Any) -> None:
     check_is_fitted(model)
 
 
+def require_unchanged(model: Any, name: str, fitted: int) -> None:
+    """Anyone may edit a public attribute, and kernels check no index."""
+    if (now := getattr(model, name)) != fitted:
+        raise ValueError(f"{name} is {now!r}, but the model was fitted with {fitted}.")
+
+
 def draw_seeds(random_state: Any, n: int) -> np.ndarray:
     return check_random_state(random_state).randint(np.iinfo(np.int32).max, size=n)
 
 
+def _are_counts(weights: np.ndarray | None) -> bool:
+    return weights is not None and bool((weights == 1).any() and (weights == weights.round()).all())
+
+
 def plan_bootstrap(n_rows: int, max_samples: Any, weights: Any, replace: bool = True) -> Bootstrap:
     n_live = n_rows if weights is None else int(np.count_nonzero(weights))
-    # Without replacement, a fraction can only be one of the rows.
-    n_draws = int(_get_n_samples_bootstrap(n_live, max_samples, weights if replace else None))
+    # A fraction is one of the rows, which only counts repeat. Other weights may have any scale.
+    counts = weights if replace and _are_counts(weights) else None
+    n_draws = int(_get_n_samples_bootstrap(n_live, max_samples, counts))
     limit = _MAX_DRAWS if replace else n_live
     if n_draws > limit:
         how = "" if replace else " without replacement"

@@ -8,16 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap
+from ._estimator import Classifier
+from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap, require_unchanged
 from ._limits import GROWTH_CONSTRAINTS
 from ._members import LazyMembers, describe_member, template_of, tree_members
-from ._out_of_bag import drop_oob_attributes, oob_score
+from ._out_of_bag import Classes, drop_oob_attributes, oob_score
 from ._progress import progress
 from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from .backend import Device, get_device
@@ -65,12 +66,16 @@ class _Forest(TreeModel, MetaEstimatorMixin):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. X may hold NaN and categories; y may have several columns."""
+        if sparse.issparse(y):  # in scikit-learn, only forests make this a ValueError
+            raise ValueError("sparse multilabel-indicator for y is not supported.")
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         kept = [self._trees] if self.warm_start and hasattr(self, "_trees") else []
         n_kept = sum(map(len, kept))
+        if kept:
+            require_unchanged(self, "n_features_in_", self._trees.n_features)
         if self.n_estimators < n_kept:
             raise ValueError(
                 f"n_estimators={self.n_estimators} must be larger or equal to "
@@ -127,12 +132,17 @@ class _Forest(TreeModel, MetaEstimatorMixin):
         )
         truth, estimate, metric = self._keep_oob_outputs(task.y, outputs)
         metric = self.oob_score if callable(self.oob_score) else metric
-        self.oob_score_ = oob_score(metric, truth, estimate, outputs, task.weights)
+        self.oob_score_ = oob_score(
+            metric, truth, estimate, outputs, task.weights, self._oob_classes(task.y)
+        )
 
     def _keep_oob_outputs(self, y: np.ndarray, outputs: np.ndarray) -> tuple[Any, Any, Any]:
         """Store them; return the truth, the estimate and the default metric."""
         self.oob_prediction_ = self._to_prediction(outputs)
         return self._to_prediction(y), self.oob_prediction_, r2_score
+
+    def _oob_classes(self, y: np.ndarray) -> Classes | None:
+        return None
 
     def _describe_members(self) -> Any:
         return describe_member(self.estimator_, self)
@@ -215,7 +225,7 @@ class ForestRegressor(_Forest, RegressorMixin, BaseEstimator):
     _parameter_constraints = {**_FOREST_CONSTRAINTS, "criterion": REGRESSOR_CRITERIA}
 
 
-class ForestClassifier(_Forest, ClassifyingTreeModel, ClassifierMixin, BaseEstimator):
+class ForestClassifier(_Forest, ClassifyingTreeModel, Classifier, BaseEstimator):
     _member_class = DecisionTreeClassifier
     _parameter_constraints = {
         **_FOREST_CONSTRAINTS,
@@ -242,11 +252,11 @@ class ForestClassifier(_Forest, ClassifyingTreeModel, ClassifierMixin, BaseEstim
         return self.bootstrap and self.class_weight == "balanced_subsample"
 
     def _weigh_classes(
-        self, y: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+        self, classes: list[np.ndarray], labels: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray | None:
         if self._balances_each_draw():
             return weights
-        return apply_class_weight(self.class_weight, y, labels, weights, balance=weights)
+        return apply_class_weight(self.class_weight, classes, labels, weights, balance=weights)
 
     def _labels_of(self, y: np.ndarray) -> np.ndarray:
         """From the engine's y to shape (n_rows, n_targets)."""
@@ -262,6 +272,9 @@ class ForestClassifier(_Forest, ClassifyingTreeModel, ClassifierMixin, BaseEstim
             return factors * (counts.sum() / np.sum(factors * counts))
 
         return balance
+
+    def _oob_classes(self, y: np.ndarray) -> Classes:
+        return Classes(self._classes_by_target(), self._labels_of(y))
 
     def _keep_oob_outputs(self, y: np.ndarray, outputs: np.ndarray) -> tuple[Any, Any, Any]:
         truth, estimate = self._labels_of(y), self._to_labels(outputs)

@@ -1,5 +1,6 @@
 """What the gradient boosting classifier and regressor share: reading the data, and the start."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from ._boosted_model import BOOSTING_CONSTRAINTS, RETIRED_CRITERIA, BoostedModel
 from ._fitting import all_or_nothing
-from ._members import take_rows
+from ._members import on_device, take_rows
 from ._samples import Sample, live_sample
 from .engine.crew import ALONE, Crew, own_rows
 from .inputs.features import read_features, read_training_features
@@ -57,7 +58,7 @@ class GradientBoosting(BoostedModel):
             raise ValueError(
                 f"With warm_start, {loss!r} cannot go on from the scores of {self._loss!r}."
             )
-        self._loss = loss
+        self._loss = copy.copy(loss)  # a later `set_params` must not reach the fitted model
         X, crew = own_rows(X)
         y, weights = self._read_targets(y, sample_weight, not resumes, crew)
         numbers = (
@@ -72,7 +73,8 @@ class GradientBoosting(BoostedModel):
             check_consistent_length(*held)
             samples, given = [*samples, live_sample(*held)], [X, X_val]
         elif self.n_iter_no_change is not None:
-            samples, given = self._divide(samples[0], resumes), [X, X]
+            samples = self._divide(samples[0], resumes)
+            given *= len(samples)
         for sample in samples:
             if len(sample.y):
                 self._loss._check_targets(sample.y)
@@ -95,12 +97,9 @@ class GradientBoosting(BoostedModel):
         if is_classifier(self):
             compact = sample.y.astype(np.min_scalar_type(self.n_trees_per_iteration_))
             strata = crew.join(compact, sample.rows)
-        is_held = np.zeros(crew.sum(len(sample.y)), bool)
-        is_held[self._hold_out(len(is_held), resumes, strata)[1]] = True
-        if strata is not None and not np.isin(strata[is_held], strata[~is_held]).all():
-            raise ValueError(
-                "The training data after the early stopping split is missing some classes."
-            )
+        is_held = self._hold_out(crew.sum(len(sample.y)), resumes, strata)
+        if not is_held.any():  # no class can spare a row
+            return [sample]
         own = is_held[crew.places(sample.rows)] if crew.size > 1 else is_held
         return [sample.take(np.flatnonzero(chosen)) for chosen in (~own, own)]
 
@@ -111,7 +110,7 @@ class GradientBoosting(BoostedModel):
             self._baseline, self._init = np.zeros(self.n_trees_per_iteration_), self.init
         else:
             weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
-            self._baseline, self._init = None, clone(self.init, safe=False)
+            self._baseline, self._init = None, on_device(clone(self.init, safe=False), self.device)
             try:
                 self.init_.fit(take_rows(indexable(X)[0], sample.rows), sample.y, **weighted)
             except (TypeError, ValueError) as error:

@@ -1,6 +1,6 @@
 """From the parameters that limit a tree to the engine's `Limits`."""
 
-from math import ceil
+from math import ceil, isqrt
 from numbers import Integral, Real
 from typing import Any
 
@@ -43,7 +43,8 @@ def n_drawn_features(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):
-        return max(1, int((np.sqrt if max_features == "sqrt" else np.log2)(n_features)))
+        n = int(n_features)
+        return max(1, isqrt(n) if max_features == "sqrt" else n.bit_length() - 1)
     if isinstance(max_features, Integral):
         return min(int(max_features), n_features)
     return max(1, int(max_features * n_features))

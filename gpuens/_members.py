@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
+from ._estimator import Estimator
 from .engine.derived import derived
 from .engine.trees import Trees
 
@@ -37,16 +38,13 @@ def template_of(member: Any) -> Any:
 
 def on_device(member: Any, device: str) -> Any:
     """A copy in which every model of ours that is left on "auto" uses `device`."""
-    if device == "auto" or isinstance(member, str):
+    if device == "auto" or not hasattr(member, "get_params"):
         return member
     member = clone(member)
     for owner in (member, *member.get_params().values()):
-        if (
-            type(owner).__module__.startswith("gpuens.")
-            and getattr(owner, "device", None) == "auto"
-        ):
+        if isinstance(owner, Estimator) and owner.device == "auto":
             if not owner.__sklearn_is_fitted__():  # else it is frozen, and the user's own object
-                owner.set_params(device=device)
+                owner.device = device
     return member
 
 

@@ -11,7 +11,8 @@ from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
+from ._estimator import Estimator
+from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, require_unchanged, store_parameters
 from ._limits import check_row_count
 from .backend import NO_WORK, get_device
 from .backend.foreign import on_host
@@ -77,7 +78,7 @@ def class_shares(labels: np.ndarray, shares: np.ndarray, n_classes: int) -> np.n
     )
 
 
-class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
+class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     _parameter_constraints: dict[str, list[Any]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "weights": [StrOptions({"uniform", "distance"}), callable, None],
@@ -145,6 +146,7 @@ class Neighbors(KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         """
         check_is_fitted(self)
         k, points = self.n_neighbors if n_neighbors is None else n_neighbors, self._points
+        require_unchanged(self, "n_samples_fit_", points.values.shape[0])
         check_scalar(k, "n_neighbors", Integral, min_val=1)
         k, is_own = int(k), X is None
         if k + is_own > self.n_samples_fit_:

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_consistent_length
 
 from ._fitting import check_fitted_model
+from ._out_of_bag import Classes, why_never_out
 from ._tree_model import evaluation_of
 from .engine import prediction
 from .inputs.targets import known_labels, read_single_target, read_targets
@@ -26,7 +27,10 @@ def errors_by_round(model: Any, X: Any, y: Any) -> np.ndarray:
 
 
 def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
-    """After each tree, over the rows that some tree so far has left out."""
+    """After each tree, over the rows that some tree so far has left out.
+
+    It is NaN while those rows lack a whole class.
+    """
     check_fitted_model(model)
     name = type(model).__name__
     if not hasattr(model, "_trees") or not (
@@ -46,7 +50,8 @@ def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
             f"X and y must be the {draws[-1].n_rows:,} rows that the model was fitted to."
         )
     y = known_labels(y[:, 0], model.classes_) if is_classifier(model) else y
-    is_live = True if draws[-1].weights is None else draws[-1].weights > 0
+    is_live = np.ones(len(y), bool) if draws[-1].weights is None else draws[-1].weights > 0
+    classes = Classes([model.classes_], y[:, None]) if is_classifier(model) else None
 
     sums, n_votes, errors = np.zeros((len(y), model._trees.n_outputs)), np.zeros(len(y)), []
     for index, own in enumerate(counts):
@@ -57,7 +62,10 @@ def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
         seen = n_votes > 0
         means = sums[seen] / n_votes[seen, None]
         wrong = means.argmax(axis=1) != y[seen] if is_classifier(model) else (means - y[seen]) ** 2
-        errors.append(wrong.mean() if seen.any() else np.nan)
+        missing = classes.left_out(is_live, seen) if classes else []
+        errors.append(wrong.mean() if seen.any() and not missing else np.nan)
     if not n_votes.any():
         raise ValueError("Every tree drew every row, so none is out of bag.")
+    if missing:
+        raise ValueError("There is no out-of-bag error: " + why_never_out(missing))
     return np.array(errors)

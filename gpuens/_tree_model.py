@@ -1,5 +1,6 @@
 """What single trees and forests share: from parameters to a growth task, and from trees to y."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ from sklearn.base import is_classifier
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from ._estimator import Estimator
 from ._limits import check_row_count, growth_limits
 from .backend import Device, get_device
-from .engine import prediction, workload
+from .engine import links, prediction, workload
 from .engine.columns import by_columns, by_rows
 from .engine.growth import Task
 from .engine.trees import Trees, run_starts
@@ -28,6 +30,17 @@ REGRESSOR_CRITERIA = [StrOptions({"squared_error", "friedman_mse", "poisson"})]
 CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
+def warn_of_retired_criterion(criterion: Any) -> None:
+    """For `__init__`, which is where scikit-learn warns."""
+    if isinstance(criterion, str) and criterion == "friedman_mse":
+        warnings.warn(
+            'criterion="friedman_mse" is deprecated, as in scikit-learn. Use "squared_error", '
+            "which gives the same model.",
+            FutureWarning,
+            stacklevel=3,
+        )
+
+
 def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device, Any]:
     """The device on which to evaluate the model's `_trees`, and X as they read it."""
     if not hasattr(model, "_trees"):
@@ -38,7 +51,7 @@ def evaluation_of(model: Any, X: Any, check_names: bool = True) -> tuple[Device,
     return device, by_rows(X)
 
 
-class TreeModel:
+class TreeModel(Estimator):
     """A mixin for estimators whose prediction is the mean over `_trees`."""
 
     _trees: Trees
@@ -119,17 +132,17 @@ class ClassifyingTreeModel(TreeModel):
     class_weight: Any
 
     def _weigh_classes(
-        self, y: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+        self, classes: list[np.ndarray], labels: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray | None:
         live = None if weights is None else weights > 0
-        return apply_class_weight(self.class_weight, y, labels, weights, balance=live)
+        return apply_class_weight(self.class_weight, classes, labels, weights, balance=live)
 
     def _encode_targets(
         self, y: np.ndarray, weights: np.ndarray | None
     ) -> tuple[np.ndarray, int, np.ndarray | None]:
         classes, labels = encode_labels(y)
         self._set_classes(classes)
-        weights = self._weigh_classes(y, labels, weights)
+        weights = self._weigh_classes(classes, labels, weights)
         if len(classes) == 1:
             return labels[:, 0], len(classes[0]), weights
         starts = self._class_starts()
@@ -167,5 +180,4 @@ class ClassifyingTreeModel(TreeModel):
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         outputs = self._mean_output(X)
-        with np.errstate(divide="ignore"):
-            return self._to_probabilities(np.log(outputs))
+        return self._to_probabilities(links.log(outputs))

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from . import losses
 from ._bagging import Bagging
 from ._boosted_model import BoostedModel
-from ._fitting import check_fitted_model
+from ._fitting import check_fitted_model, require_unchanged
 from ._tree_model import TreeModel
 from .adaboost import AdaBoostClassifier
 from .engine.derived import derived
@@ -35,6 +35,10 @@ class TreeSum:
     #: "logistic" or "softmax". None for a user's own link.
     link: str | None = "identity"
     sharpness: float = 1.0
+
+    def __post_init__(self) -> None:
+        # Exports declare this width to libraries that trust it.
+        require_unchanged(self.reader, "n_features_in_", self.trees.n_features)
 
     @property
     def n_scores(self) -> int:

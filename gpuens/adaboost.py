@@ -6,30 +6,30 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import gen_batches
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._adaboost import ADABOOST_CONSTRAINTS, AdaBoost
+from ._estimator import Classifier
 from ._fitting import store_parameters
 from ._members import take_rows
 from ._tree_model import evaluation_of
 from .backend.foreign import on_host
-from .engine import prediction
+from .engine import links, prediction
 from .engine.boosting.adaptive import AdaptiveTask
 from .engine.derived import derived
 from .engine.trees import Trees, is_leaf
 from .inputs.results import follows_input
-from .inputs.targets import check_target_range, encode_labels, known_labels
+from .inputs.targets import check_target_range, encode_labels, for_metrics, known_labels
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 _VALUES_AT_ONCE = 1 << 20
 
 
-class AdaBoostClassifier(ClassifierMixin, AdaBoost):
+class AdaBoostClassifier(Classifier, AdaBoost):
     """AdaBoost (SAMME) with the parameters and attributes of scikit-learn's.
 
     It adds `device` and `n_jobs`. Trees, ours or scikit-learn's, grow on the device.
@@ -70,13 +70,18 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return known_labels(member.predict(X), self.classes_)
 
     def _voting_trees(self) -> Trees:
-        return derived(self._trees, "votes", lambda: self._as_votes(self._trees, self.classes_))
+        """Remembered until `estimator_weights_` is edited."""
+        latest, key = derived(self._trees, "votes", dict), self._says.tobytes()
+        if (trees := latest.get(key)) is None:
+            latest.clear()
+            trees = latest[key] = self._as_votes(self._trees, self.classes_)
+        return trees
 
     def _as_votes(self, trees: Trees, classes: np.ndarray) -> Trees:
         """Each leaf gives its tree's weight to the heaviest of `classes`, which the trees know."""
         heaviest = trees.leaf_values()[is_leaf(trees.links)].toarray().argmax(axis=1)
         winners = known_labels(classes, self.classes_)[heaviest]
-        return trees.with_leaves(self._says.repeat(trees.n_leaves()), winners, self.n_classes_)
+        return trees.with_leaves(self._says.repeat(trees.n_leaves()), winners, len(self.classes_))
 
     def _staged_votes(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)
@@ -106,7 +111,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return margins[:, 1] - margins[:, 0] if self.n_classes_ == 2 else margins
 
     def _to_probabilities(self, votes: np.ndarray) -> np.ndarray:
-        return softmax(self._to_margins(votes) / max(self.n_classes_ - 1, 1), axis=1)
+        return links.softmax(self._to_margins(votes) / max(self.n_classes_ - 1, 1))
 
     def _to_classes(self, votes: np.ndarray) -> np.ndarray:
         return self.classes_[votes.argmax(axis=1)]
@@ -129,7 +134,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return np.log(on_host(self.predict_proba(X)))
+        return links.log(on_host(self.predict_proba(X)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each learner."""
@@ -145,11 +150,13 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each learner."""
+        y = for_metrics(y)
         return (accuracy_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))
 
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    order = np.argsort(values, axis=1)
+    # Otherwise the order of ties, and so the rounding of the sums, depends on the processor.
+    order = np.argsort(values, axis=1, kind="stable")
     reached = np.cumsum(weights[order], axis=1)
     rows, middle = np.arange(len(values)), (reached >= 0.5 * reached[:, -1:]).argmax(axis=1)
     return values[rows, order[rows, middle]]

@@ -3,26 +3,28 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._bagging import Bagging
-from ._out_of_bag import oob_score
+from ._estimator import Classifier
+from ._out_of_bag import Classes, oob_score
+from .engine import links
 from .inputs.results import follows_input
 from .inputs.targets import encode_labels, known_labels, read_single_target, read_targets
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-def _decision_of(member: Any, X: Any, n_classes: int) -> np.ndarray:
+def _decision_of(member: Any, X: Any, n_classes: int, params: dict[str, Any]) -> np.ndarray:
     if len(member.classes_) != n_classes:
         raise ValueError("A member never saw some class, so it has no decision value for it.")
-    return member.decision_function(X)
+    return member.decision_function(X, **params)
 
 
-class BaggingClassifier(ClassifierMixin, Bagging):
+class BaggingClassifier(Classifier, Bagging):
     """Bagging with the parameters and attributes of scikit-learn's. It adds `device`.
 
     Trees and nearest neighbours, ours or scikit-learn's, are all fitted together on the device.
@@ -48,31 +50,32 @@ class BaggingClassifier(ClassifierMixin, Bagging):
 
     def _score_out_of_bag(self, y: np.ndarray, outputs: np.ndarray, weights: Any) -> None:
         self.oob_decision_function_ = outputs
-        self.oob_score_ = oob_score(accuracy_score, y, outputs.argmax(axis=1), outputs, weights)
+        best, classes = outputs.argmax(axis=1), Classes([self.classes_], y[:, None])
+        self.oob_score_ = oob_score(accuracy_score, y, best, outputs, weights, classes)
 
     @follows_input
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, **params: Any) -> np.ndarray:
         """The mean of the members' probabilities, or their shares of the vote if they have none."""
-        return self._mean_output(X)
+        return self._mean_output(X, "predict_proba", params)
 
     @follows_input
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any, **params: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self._mean_output(X))
+        return links.log(self._mean_output(X, "predict_log_proba", params))
 
     @follows_input
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
         """The class with the highest mean probability."""
-        best = self._mean_output(X).argmax(axis=1)
+        best = self._mean_output(X, "predict", params).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(lambda self: hasattr(self._member(), "decision_function"))
     @follows_input
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, **params: Any) -> np.ndarray:
         """The mean of the members' decision functions."""
         check_is_fitted(self)
-        return self._bag.mean_of(self, X, _decision_of, self.n_classes_)
+        routed = self._route("decision_function", params)
+        return self._bag.mean_of(self, X, _decision_of, self.n_classes_, routed)
 
 
 class BaggingRegressor(RegressorMixin, Bagging):
@@ -104,9 +107,9 @@ class BaggingRegressor(RegressorMixin, Bagging):
         self.oob_score_ = oob_score(r2_score, y, outputs, outputs, weights)
 
     @follows_input
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
         """The mean of the members' predictions."""
-        return self._to_prediction(self._mean_output(X))
+        return self._to_prediction(self._mean_output(X, "predict", params))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,6 +14,7 @@ from .engine import workload
 from .engine.columns import by_rows, dense_floats
 from .engine.derived import derived
 from .engine.explanation import Explainer
+from .engine.prediction import check_width
 from .inputs.features import feature_names, read_features
 from .inputs.tables import is_frame
 
@@ -37,7 +38,9 @@ def shap_values(model: Any, X: Any) -> Any:
     """
     shap = import_extra("shap", "explain")
     total = as_tree_sum(model)
+    X = total.reader._feature_columns(X)
     numbers = by_rows(read_features(total.reader, X))
+    check_width(total.trees, numbers)
     work = workload.of_explanation(numbers.shape, total.trees)
     name = model.device if model.device != "auto" else total.reader.device
     n_jobs = total.reader.n_jobs if model.n_jobs is None else model.n_jobs

@@ -4,6 +4,7 @@ from typing import Any
 
 from ._fitting import store_parameters
 from ._forest import ForestClassifier, ForestRegressor
+from ._tree_model import warn_of_retired_criterion
 
 
 class RandomForestClassifier(ForestClassifier):
@@ -87,6 +88,7 @@ class RandomForestRegressor(ForestRegressor):
         device: str = "auto",
     ) -> None:
         store_parameters(self, locals())
+        warn_of_retired_criterion(criterion)
 
 
 class ExtraTreesClassifier(ForestClassifier):
@@ -168,3 +170,4 @@ class ExtraTreesRegressor(ForestRegressor):
         device: str = "auto",
     ) -> None:
         store_parameters(self, locals())
+        warn_of_retired_criterion(criterion)

@@ -5,16 +5,17 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from . import losses
-from ._fitting import store_parameters
+from ._estimator import Classifier
+from ._fitting import require_unchanged, store_parameters
 from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
 from ._samples import Sample
 from .backend.foreign import on_host
+from .engine import links
 from .engine.crew import Crew
 from .inputs.results import follows_input
 from .inputs.targets import (
@@ -45,11 +46,13 @@ def _resolve(loss: Any, own: dict[str, Any], others: dict[str, Any], *arguments:
 
 def _probabilities(log_odds: np.ndarray) -> np.ndarray:
     if log_odds.shape[1] == 1:
-        return expit(log_odds * [-1, 1])
-    return softmax(log_odds, axis=1)
+        both = np.zeros((len(log_odds), 2))
+        both[:, 1:] = log_odds
+        return links.softmax(both)
+    return links.softmax(log_odds)
 
 
-class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
+class GradientBoostingClassifier(Classifier, GradientBoosting):
     """Gradient boosting with the parameters and attributes of scikit-learn's.
 
     It adds `l2_regularization`, `max_bins`, `categorical_features`, `monotonic_cst` and
@@ -108,6 +111,13 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
     def _resolve_loss(self) -> losses.Loss:
         return _resolve(self.loss, _CLASSIFICATION_LOSSES, _REGRESSION_LOSSES)
 
+    def _check_attributes(self) -> None:
+        super()._check_attributes()
+        n_classes = max(self._trees.n_outputs, 2)
+        require_unchanged(self, "n_classes_", n_classes)
+        if len(self.classes_) != n_classes:
+            raise ValueError(f"classes_ must have the {n_classes} classes that were fitted.")
+
     def _encode_targets(
         self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
     ) -> tuple[np.ndarray, Any]:
@@ -117,7 +127,9 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
             self.n_trees_per_iteration_ = 1 if self.n_classes_ == 2 else self.n_classes_
         else:
             labels = known_labels(y, self.classes_)
-        weights = apply_class_weight(self.class_weight, y, labels[:, None], weights, weights, crew)
+        weights = apply_class_weight(
+            self.class_weight, [self.classes_], labels[:, None], weights, weights, crew
+        )
         is_present = crew.most(np.bincount(labels, weights, self.n_classes_) > 0)
         if learns and is_present.sum() < 2:
             raise ValueError("y has 1 class with a positive weight, but at least 2 are required.")
@@ -142,7 +154,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         if given.shape[1:] != known.shape:
             raise ValueError(f"init must give a probability for each of {len(known)} classes.")
         shares[:, known] = given
-        logs = np.log(np.clip(shares, 1 - _SUREST, _SUREST))
+        logs = links.log(np.clip(shares, 1 - _SUREST, _SUREST))
         return np.diff(logs) if self.n_classes_ == 2 else logs - logs.mean(axis=1, keepdims=True)
 
     def _to_classes(self, raw: np.ndarray) -> np.ndarray:
@@ -171,8 +183,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
     @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(on_host(self.predict_proba(X)))
+        return links.log(on_host(self.predict_proba(X)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """The raw scores after each round; shape (n_rows, n_trees_per_iteration_)."""
@@ -188,7 +199,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree; shape (n_rows, n_estimators_, n_trees_per_iteration_)."""
-        return super().apply(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
+        return super().apply(X).reshape(-1, len(self), self._trees.n_outputs)
 
 
 class GradientBoostingRegressor(RegressorMixin, GradientBoosting):

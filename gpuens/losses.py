@@ -1,15 +1,18 @@
 """Losses for gradient boosting: the built-in ones, and the base class of your own."""
 
+import copy
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .engine import links
 from .engine.boosting import formulas
 from .engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
 from .engine.crew import ALONE, Crew
@@ -82,6 +85,64 @@ class Loss(ABC):
             raise ValueError(f"The loss {self!r} is not finite, or has no best constant score.")
         return float(found.x)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments of `__init__` that the loss keeps as attributes of the same name.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add the parameters of those that have their own, as `outer__inner`.
+
+        Returns
+        -------
+        dict
+        """
+        params = {name: getattr(self, name) for name in self._arguments() if hasattr(self, name)}
+        for name, value in list(params.items()) if deep else ():
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                params |= {f"{name}__{key}": each for key, each in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters by running `__init__` again, so that its checks and results hold.
+
+        Parameters
+        ----------
+        **params
+            New values, by the names that `get_params` gives.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If a name is unknown, or the loss does not keep all its arguments under their names.
+        """
+        arguments = self.get_params(deep=False)
+        if lost := [name for name in self._arguments() if name not in arguments]:
+            raise ValueError(f"To be changed, {self!r} must keep {lost} as attributes so named.")
+        if unknown := [name for name in params if name.partition("__")[0] not in arguments]:
+            raise ValueError(
+                f"Invalid parameters {unknown} for {self!r}. Valid ones are {list(arguments)}."
+            )
+        arguments |= {name: value for name, value in params.items() if "__" not in name}
+        for name, value in params.items():
+            outer, _, inner = name.partition("__")
+            if inner:
+                arguments[outer] = copy.deepcopy(arguments[outer]).set_params(**{inner: value})
+        type(self)(**arguments)  # a refusal must leave the loss as it was
+        type(self).__init__(self, **arguments)
+        return self
+
+    def _arguments(self) -> list[str]:
+        return list(inspect.signature(type(self)).parameters)
+
+    def __sklearn_clone__(self) -> Self:
+        """A copy, so a loss need not follow scikit-learn's rules for `__init__`."""
+        return copy.deepcopy(self)
+
     def _check_targets(self, y: np.ndarray) -> None:
         """Any finite targets will do, unless a subclass says otherwise."""
         return
@@ -107,7 +168,8 @@ class Loss(ABC):
         return Objective(repr(self), partial(by_array_code, self._checked), max_step=self.max_step)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        arguments = ", ".join(f"{name}={x!r}" for name, x in self.get_params(deep=False).items())
+        return f"{type(self).__name__}({arguments})"
 
 
 class _Compiled(Loss):
@@ -234,18 +296,18 @@ class _LogLink(_Compiled):
     max_step = _MAX_LOG_STEP
 
     def to_output(self, raw: np.ndarray) -> np.ndarray:
-        return np.exp(raw)
+        return links.exp(raw)
 
     def from_output(self, output: np.ndarray) -> np.ndarray:
         if output.min() <= 0:
             raise ValueError(f"With the loss {self!r}, init must predict positive values.")
-        return np.log(output)
+        return links.log(output)
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
         mean = super().baseline(y, weights, crew)
         if mean <= 0:
             raise ValueError(f"The loss {self!r} needs a y with a positive sum.")
-        return math.log(mean)
+        return float(links.log(mean))
 
     def _check_targets(self, y: np.ndarray) -> None:
         if y.min() < 0:
@@ -345,4 +407,4 @@ def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int, crew: 
     totals = crew.totals(
         np.asarray(y, np.intp), None if weights is None else np.asarray(weights), n_classes
     )
-    return np.array([math.log(max(share, _RAREST)) for share in totals / totals.sum()])
+    return links.log(np.maximum(totals / totals.sum(), _RAREST))

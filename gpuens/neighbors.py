@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import gen_batches
 
+from ._estimator import Classifier
 from ._neighbors import Neighbors, class_shares
 from .inputs.results import follows_input
 from .inputs.targets import encode_labels
@@ -13,7 +14,7 @@ from .inputs.targets import encode_labels
 _SHARES_AT_ONCE = 1 << 20
 
 
-class KNeighborsClassifier(ClassifierMixin, Neighbors):
+class KNeighborsClassifier(Classifier, Neighbors):
     """A vote of the nearest rows, with the parameters and attributes of scikit-learn's.
 
     It adds `device`. `metric` is "minkowski", "euclidean", "manhattan", "chebyshev" or "cosine".

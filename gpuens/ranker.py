@@ -7,16 +7,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_array, check_consistent_length
+from sklearn.utils.validation import check_consistent_length
 
 from ._boosted_model import BOOSTING_CONSTRAINTS, BoostedModel
 from ._fitting import all_or_nothing, store_parameters
 from ._samples import Sample, live_sample
-from .backend.foreign import on_host
+from .engine import links
 from .engine.boosting.objective import Objective
 from .engine.boosting.ranking import by_ranking, dcg
 from .engine.trees import run_starts
 from .inputs.features import read_features, read_training_features
+from .inputs.queries import read_queries, without_queries
 from .inputs.results import follows_input
 from .inputs.targets import read_single_target, read_weights
 
@@ -31,8 +32,7 @@ class _Queries(NamedTuple):
     sample: Sample
     sizes: np.ndarray
 
-    def take(self, queries: np.ndarray) -> "_Queries":
-        chosen = np.isin(np.arange(len(self.sizes)), queries)
+    def take(self, chosen: np.ndarray) -> "_Queries":
         return _Queries(
             self.sample.take(np.flatnonzero(chosen.repeat(self.sizes))), self.sizes[chosen]
         )
@@ -45,13 +45,8 @@ class _Queries(NamedTuple):
         return np.ones(len(self.sizes)) if weights is None else weights[first_rows] / weights.max()
 
 
-def _group(X: Any, grades: np.ndarray, qid: Any, weights: np.ndarray | None) -> _Queries:
-    if qid is None:
-        raise ValueError("A ranker needs qid, the query of each row.")
-    qid = check_array(on_host(qid), ensure_2d=False, dtype=None, input_name="qid")
+def _group(X: Any, grades: np.ndarray, qid: np.ndarray, weights: np.ndarray | None) -> _Queries:
     check_consistent_length(X, grades, qid)
-    if qid.ndim != 1:
-        raise ValueError(f"qid must have one value per row, but has shape {qid.shape}.")
     sample = live_sample(X, grades, weights)
     _, query, sizes = np.unique(qid[sample.rows], return_inverse=True, return_counts=True)
     sample, starts = sample.take(np.argsort(query, kind="stable")), run_starts(sizes)[:-1]
@@ -62,7 +57,7 @@ def _group(X: Any, grades: np.ndarray, qid: Any, weights: np.ndarray | None) -> 
         raise ValueError("sample_weight must be the same, or zero, for all rows of a query.")
     # 2 ** grade - 1, scaled within each query so that it cannot overflow.
     best = np.maximum.reduceat(sample.y, starts).repeat(sizes)
-    return _Queries(sample._replace(y=np.exp2(sample.y - best) - np.exp2(-best)), sizes)
+    return _Queries(sample._replace(y=links.exp2(sample.y - best) - links.exp2(-best)), sizes)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float) -> np.ndarray:
@@ -85,6 +80,8 @@ class GradientBoostingRanker(BoostedModel):
         **BOOSTING_CONSTRAINTS,
         "ndcg_at": [Interval(Integral, 1, None, closed="left")],
     }
+    __metadata_request__fit = {"qid": True}
+    __metadata_request__score = {"qid": True}
     ndcg_at: int
 
     def __init__(
@@ -131,22 +128,24 @@ class GradientBoostingRanker(BoostedModel):
     ) -> Self:
         """y holds grades from 0 up, and `qid` each row's query. Rows may come in any order.
 
-        A weight is a query's, so its rows must share it. Early stopping holds out whole queries.
+        Without `qid` or `qid_val`, a frame's column "qid" serves, and is no feature. A weight is a
+        query's, so its rows must share it. Early stopping holds out whole queries.
         """
-        if len({each is None for each in (X_val, y_val, qid_val)}) > 1:
+        if (X_val is None) != (y_val is None) or (X_val is None and qid_val is not None):
             raise ValueError("X_val, y_val and qid_val go together.")
         resumes, self.n_trees_per_iteration_ = self._resumes(), 1
         y = read_single_target(self, y, numeric=True)
         weights = read_weights(sample_weight, y)
-        X = read_features(self, X) if resumes else read_training_features(self, X, weights)
+        features, qid = read_queries(X, qid)
+        X = read_features(self, X) if resumes else read_training_features(self, features, weights)
         parts = [_group(X, y, qid, weights)]
         if X_val is not None:
             y_val = read_single_target(self, y_val, numeric=True)
+            qid_val = read_queries(X_val, qid_val, "qid_val")[1]
             parts.append(_group(read_features(self, X_val), y_val, qid_val, None))
         elif self.n_iter_no_change is not None:
-            parts = [
-                parts[0].take(queries) for queries in self._hold_out(len(parts[0].sizes), resumes)
-            ]
+            is_held = self._hold_out(len(parts[0].sizes), resumes)
+            parts = [parts[0].take(~is_held), parts[0].take(is_held)]
 
         sizes = np.concatenate([part.sizes for part in parts])
         n_places = min(_DEPTH_FACTOR * self.ndcg_at, int(sizes.max()))
@@ -169,6 +168,9 @@ class GradientBoostingRanker(BoostedModel):
         self._boost(samples, [0.0] * len(samples), objective, resumes)
         return self
 
+    def _feature_columns(self, X: Any) -> Any:
+        return without_queries(X, self.n_features_in_)
+
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """Scores, which mean something only beside those of the same query. Higher is better."""
@@ -179,9 +181,12 @@ class GradientBoostingRanker(BoostedModel):
         return (raw[:, 0] for raw in self._staged_raw_predict(X))
 
     def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
-        """The mean NDCG of the queries, with gains `2 ** y - 1`. One with no gain scores 1."""
+        """The mean NDCG of the queries, with gains `2 ** y - 1`. One with no gain scores 1.
+
+        Without `qid`, a frame's column of that name serves.
+        """
         scores, y = self.predict(X), read_single_target(self, y, numeric=True)
-        queries = _group(scores, y, qid, read_weights(sample_weight, y))
+        queries = _group(scores, y, read_queries(X, qid)[1], read_weights(sample_weight, y))
         reached = queries.dcg(scores[queries.sample.rows], self.ndcg_at)
         ndcg = _ratio(reached, queries.dcg(queries.sample.y, self.ndcg_at), 1.0)
         return float(np.average(ndcg, weights=queries.weights()))

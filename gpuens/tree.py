@@ -13,9 +13,16 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import StrOptions
 
+from ._estimator import Classifier
 from ._fitting import all_or_nothing, draw_seeds, store_parameters
 from ._limits import GROWTH_CONSTRAINTS, n_drawn_features
-from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
+from ._tree_model import (
+    CLASSIFIER_CRITERIA,
+    REGRESSOR_CRITERIA,
+    ClassifyingTreeModel,
+    TreeModel,
+    warn_of_retired_criterion,
+)
 from ._tree_view import TreeView
 from .backend import get_device
 from .engine import prediction, workload
@@ -43,7 +50,7 @@ class _DecisionTree(TreeModel):
         """
         task = self._read_task(X, y, sample_weight, random_cuts=self.splitter == "random")
         if not check_input:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         # An integer is the seed itself, so a forest's member can be refitted from its parameters.
         is_seed = isinstance(self.random_state, Integral)
         seeds = np.array([self.random_state]) if is_seed else draw_seeds(self.random_state, 1)
@@ -80,7 +87,7 @@ class _DecisionTree(TreeModel):
 
 
 class DecisionTreeClassifier(
-    _DecisionTree, ClassifyingTreeModel, sklearn_tree.DecisionTreeClassifier
+    _DecisionTree, ClassifyingTreeModel, Classifier, sklearn_tree.DecisionTreeClassifier
 ):
     """A decision tree classifier with the parameters and attributes of scikit-learn's.
 
@@ -158,6 +165,7 @@ class DecisionTreeRegressor(_DecisionTree, sklearn_tree.DecisionTreeRegressor):
         device: str = "auto",
     ) -> None:
         store_parameters(self, locals())
+        warn_of_retired_criterion(criterion)
 
     def _compute_partial_dependence_recursion(self, grid: Any, features: Any) -> np.ndarray:
         """What `sklearn.inspection.partial_dependence` calls for a subclass of its tree."""

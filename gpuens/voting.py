@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import _raise_for_params
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ._estimator import Classifier, Estimator
 from ._fitting import all_or_nothing, store_parameters
 from ._members import on_device
 from ._neighbors import class_shares
@@ -20,7 +21,7 @@ from .inputs.results import follows_input
 from .inputs.targets import encode_labels, known_labels, read_single_target
 
 
-class _Voting(_BaseVoting):
+class _Voting(Estimator, _BaseVoting):
     estimators: list[tuple[str, Any]]
     device: str
 
@@ -53,7 +54,7 @@ class _Voting(_BaseVoting):
         return hasattr(self, "estimators_")
 
 
-class VotingClassifier(_Voting, ensemble.VotingClassifier):
+class VotingClassifier(_Voting, Classifier, ensemble.VotingClassifier):
     """A hard or soft vote, with the parameters and attributes of scikit-learn's.
 
     Members may come from any library, and see the original labels, so they may be frozen. `device`

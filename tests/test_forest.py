@@ -162,3 +162,37 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 def test_verbose_reports_progress(capsys):
     RandomForestRegressor(3, verbose=1, device="cpu").fit(*make_data())
     assert "3/3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("scale", [1 / 240, 1e-9, 1e9])
+@pytest.mark.parametrize("kind", [RandomForestRegressor, gpuens.BaggingRegressor])
+def test_a_fraction_of_the_rows_is_drawn_at_any_scale_of_weights(kind, scale):
+    X, y = make_data()
+    model = kind(n_estimators=3, max_samples=0.5, random_state=0)
+    assert_same_trees(clone(model).fit(X, y, np.full(240, scale)), model.fit(X, y))
+    model.fit(X, y, scale * random_weights(240))
+    assert [len(rows) for rows in model.estimators_samples_] == [120] * 3
+    model.fit(X, y, np.tile([1, 3], 120))
+    assert [len(rows) for rows in model.estimators_samples_] == [240] * 3
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, gpuens.BaggingClassifier])
+def test_no_out_of_bag_score_leaves_out_a_class(kind):
+    X, y = make_data(n_rows=600)[0], np.where(np.arange(600) < 6, "rare", "common")
+    model = kind(n_estimators=20, oob_score=True, random_state=0)
+    with pytest.warns(UserWarning, match="NaN.*'rare'"):
+        model.fit(X, y, np.where(y == "rare", 99, 1))
+    assert np.isnan(model.oob_score_)
+    with pytest.raises(ValueError, match="'rare'"):
+        gpuens.plot.oob_curve(model, X, y)
+    assert model.set_params(n_estimators=40).fit(X, y, y == "common").oob_score_ == 1
+
+
+@pytest.mark.parametrize(
+    "kind", [RandomForestRegressor, gpuens.ExtraTreesRegressor, DecisionTreeRegressor]
+)
+def test_friedmans_criterion_is_deprecated_squared_error(kind):
+    with pytest.warns(FutureWarning, match="friedman_mse"):
+        model = kind(criterion="friedman_mse", max_depth=2, random_state=0)
+    X, y = make_data()
+    assert_same_trees(model.fit(X, y), kind(max_depth=2, random_state=0).fit(X, y))

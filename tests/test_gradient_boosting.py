@@ -136,8 +136,8 @@ def test_early_stopping_follows_scikit_learns_rule(patience):
         i for i in range(900) if losses[i + patience] + 0.001 >= losses[i : i + patience].max()
     )
     model.set_params(n_iter_no_change=patience).fit(**data)
-    assert model.n_estimators_ == len(model.train_score_) == len(model.estimators_) == stop + 1
-    assert 2 < model.fit(X, y).n_estimators_ < 200
+    assert np.array_equal(model.validation_score_, losses[patience : patience + stop + 1])
+    assert 2 < len(model.fit(X, y).validation_score_) < 200
     assert model.estimators_[0, 0].tree_.n_node_samples[0] == 540
 
 

@@ -2,8 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import is_classifier
 
 from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from gpuens._forest import ForestClassifier, ForestRegressor
+
+from .helpers import make_data
+from .models import each_model, fit, predicts_y
 
 pl = pytest.importorskip("polars")
 
@@ -116,3 +121,25 @@ def test_a_missing_label_is_refused(form, hole):
 def test_nullable_labels_in_a_frame_stay_integers():
     y = pd.DataFrame({"a": pd.array(2**60 + np.arange(3), "Int64")})
     assert DecisionTreeClassifier().fit([[0], [1], [2]], y).classes_.tolist() == y["a"].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt64", "int64[pyarrow]"])
+@each_model(is_classifier)
+def test_long_nullable_labels_stay_apart(model, dtype):
+    X, y = make_data(model)
+    small, long = fit(model, X, y), fit(model, X, pd.Series(y + 2**60, dtype=dtype))
+    assert np.array_equal(long.predict(X).astype(np.int64) - 2**60, small.predict(X))
+    assert long.score(X, pd.Series(y[::-1] + 2**60, dtype=dtype)) == small.score(X, y[::-1])
+
+
+def test_long_labels_of_unlike_types_stay_apart():
+    y = pd.DataFrame({"a": [2**60, 2**60 + 1], "b": [2**60 + 1, 2**60]}).astype({"a": "UInt64"})
+    model = DecisionTreeClassifier().fit([[0], [1]], y)
+    assert (model.predict([[0], [1]]) - 2**60).tolist() == [[0, 1], [1, 0]]
+
+
+@each_model(predicts_y)
+def test_a_sparse_y_raises_what_it_does_in_scikit_learn(model):
+    is_forest = isinstance(model, ForestClassifier | ForestRegressor)
+    with pytest.raises(ValueError if is_forest else TypeError, match=r"[Ss]parse"):
+        fit(model, X4, sparse.csr_array(np.eye(4)))

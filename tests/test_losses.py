@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from gpuens import GradientBoostingClassifier, GradientBoostingRegressor, losses
 
@@ -189,3 +191,51 @@ def test_amounts_near_zero_do_not_mislead_the_gamma_loss(shape):
     predicted = GradientBoostingRegressor(loss="gamma").fit(X[::2], y[::2]).predict(X[1::2])
     ours, best = (metrics.mean_gamma_deviance(y[1::2], each) for each in (predicted, mean[1::2]))
     assert ours < 1.12 * best
+
+
+class Tilted(losses.Loss):
+    def __init__(self, tilt=1.0, inner=None):
+        self.tilt, self.inner, self.costs = tilt, inner, (tilt, 1.0)
+
+    def evaluate(self, y, raw, xp):
+        cost = xp.where(raw < y, *self.costs)
+        return cost * (raw - y) ** 2 / 2, cost * (raw - y), cost
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (losses.Tweedie, "power", 1.2),
+        (losses.Quantile, "alpha", 0.2),
+        (losses.Huber, "alpha", 0.2),
+        (Tilted, "tilt", 9.0),
+    ],
+)
+def test_a_search_reaches_a_losss_parameters(kind, name, value):
+    X, y = make_data()
+    model = GradientBoostingRegressor(loss=kind(), n_estimators=3, random_state=0)
+    search = GridSearchCV(model, {f"loss__{name}": [value]}, cv=2).fit(X, y)
+    assert search.best_estimator_.get_params()[f"loss__{name}"] == value
+    assert repr(model.loss) == repr(kind())
+    assert np.array_equal(
+        search.predict(X), model.set_params(loss=kind(value)).fit(X, y).predict(X)
+    )
+
+
+def test_a_losss_parameters_are_checked_and_may_nest():
+    loss = Tilted(inner=losses.Tweedie()).set_params(inner__power=1.1)
+    for wrong in {"inner__power": 3}, {"other": 1}:
+        with pytest.raises(ValueError, match=r"power|other"):
+            loss.set_params(**wrong)
+    assert loss.get_params() == {"tilt": 1.0, "inner": losses.Tweedie(1.1), "inner__power": 1.1}
+
+
+def test_a_loss_that_hides_its_arguments_can_still_be_cloned():
+    class Hiding(Tilted):
+        def __init__(self, steepness):
+            super().__init__(steepness)
+
+    model = clone(GradientBoostingRegressor(loss=Hiding(4.0)))
+    assert model.loss.tilt == 4
+    with pytest.raises(ValueError, match="steepness"):
+        model.set_params(loss__steepness=2)

@@ -1,11 +1,23 @@
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
 from sklearn.metrics import ndcg_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from benchmarks.datasets import queries
-from gpuens import GradientBoostingRanker, GradientBoostingRegressor
+from gpuens import GradientBoostingRanker, GradientBoostingRegressor, explain
 
 from .helpers import assert_same_trees
+
+X, Y = make_friedman1(600, noise=3, random_state=0)
+GRADES, QID = np.digitize(Y, [12, 16, 20]), np.arange(600) // 20
+COLUMNS = dict(zip("abcdefghij", X.T, strict=True))
+SMALL = GradientBoostingRanker(n_estimators=5, random_state=0)
 
 
 def reference_ndcg(grades, scores, qid, k=10):
@@ -98,7 +110,7 @@ def test_early_stopping_holds_out_whole_queries():
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({"qid": None}, "needs qid"),
+        ({"qid": None}, "needs qid.*routing.*column named 'qid'"),
         ({"qid": [0]}, "inconsistent"),
         ({"qid": [0, np.nan]}, "NaN"),
         ({"y": [-1, 0]}, "negative"),
@@ -108,3 +120,47 @@ def test_early_stopping_holds_out_whole_queries():
 def test_bad_queries_are_refused(arguments, complaint):
     with pytest.raises(ValueError, match=complaint):
         GradientBoostingRanker().fit(**{"X": [[0], [1]], "y": [0, 1], "qid": [0, 0], **arguments})
+
+
+@pytest.mark.parametrize("routes", [True, False], ids=["routing", "column"])
+def test_a_search_scores_each_fold_by_its_queries(routes):
+    folds = GroupKFold(3)
+    search = GridSearchCV(SMALL, {"max_depth": [1, 3]}, cv=folds, error_score="raise")
+    given, more = (X, {"qid": QID}) if routes else (pd.DataFrame({"qid": QID, **COLUMNS}), {})
+    with sklearn.config_context(enable_metadata_routing=routes):
+        search.fit(given, GRADES, groups=QID, **more)
+    train, test = next(folds.split(X, groups=QID))
+    model = clone(SMALL).set_params(max_depth=3).fit(X[train], GRADES[train], QID[train])
+    expected = model.score(X[test], GRADES[test], QID[test])
+    assert search.cv_results_["split0_test_score"][1] == expected
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_of_queries_is_no_feature(frame):
+    given = frame({"qid": [f"q{each:02}" for each in QID], **COLUMNS})
+    model = clone(SMALL).fit(given, GRADES, X_val=given, y_val=GRADES)
+    expected = clone(SMALL).fit(X, GRADES, QID, X_val=X, y_val=GRADES, qid_val=QID)
+    assert_same_trees(model, expected)
+    assert np.array_equal(model.validation_score_, expected.validation_score_)
+    assert model.score(given, GRADES) == expected.score(X, GRADES, QID)
+    for rows in given, frame(COLUMNS):
+        assert np.array_equal(model.predict(rows), expected.predict(X))
+    assert explain.shap_values(model, given[:2]).feature_names == list(COLUMNS)
+    assert clone(SMALL).fit(given, GRADES, QID).n_features_in_ == 11
+
+
+@pytest.mark.parametrize(
+    "qid",
+    [
+        *(pd.Series(QID + 2**60, dtype=each) for each in ("Int64", "UInt64", "int64[pyarrow]")),
+        pd.array(QID + 2**60, dtype="Int64"),
+        pl.Series([each + 2**70 for each in QID.tolist()], dtype=pl.Int128),
+        [each and each + 2**63 for each in QID.tolist()],
+        [each + 2**63 if each else -1 for each in QID.tolist()],
+    ],
+    ids=range(7),
+)
+def test_long_ids_stay_apart(qid):
+    model, expected = (clone(SMALL).fit(X, GRADES, each) for each in (qid, QID))
+    assert_same_trees(model, expected)
+    assert model.score(X, GRADES, qid) == expected.score(X, GRADES, QID)

@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
+from sklearn.ensemble._bagging import _consumes_sample_weight
 from sklearn.ensemble._base import _set_random_states
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import (
@@ -18,6 +19,7 @@ from sklearn.utils.validation import (
 from .._members import take_rows
 from ..backend import NO_WORK, Device, Work
 from ..backend.foreign import on_host
+from ..engine import links
 from ..inputs.targets import known_labels
 from .draws import Draws
 
@@ -59,7 +61,8 @@ def _fit(
     member, X = clone(template), _columns(X, features)
     _set_random_states(member, seed)
     rows = np.arange(len(y)).repeat(counts)
-    if has_fit_parameter(member, "sample_weight"):
+    # A pipeline may consume weights in only some of its steps, so it gets the rows themselves.
+    if has_fit_parameter(member, "sample_weight") and _consumes_sample_weight(member):
         routed = parameters.get("sample_weight")
         weights = counts if routed is None else counts * np.asarray(routed)
         rows, parameters = np.arange(len(y)), {**parameters, "sample_weight": weights}
@@ -67,14 +70,23 @@ def _fit(
     return member
 
 
-def _outputs(member: Any, X: Any, n_classes: int | None) -> np.ndarray:
+def _outputs(
+    member: Any, X: Any, n_classes: int | None, callee: str = "", params: Any = None
+) -> np.ndarray:
+    """`params` are the metadata for the member's method `callee`."""
+    params = params or {}
     if n_classes is None:
-        return np.asarray(member.predict(X), np.float64).reshape(X.shape[0], -1)
+        return np.asarray(member.predict(X, **params), np.float64).reshape(X.shape[0], -1)
     if not hasattr(member, "predict_proba"):
         numbers = np.arange(n_classes)
-        return (known_labels(member.predict(X), numbers)[:, None] == numbers).astype(np.float64)
+        votes = known_labels(member.predict(X, **params), numbers)
+        return (votes[:, None] == numbers).astype(np.float64)
+    if callee == "predict_log_proba":
+        own = links.exp(member.predict_log_proba(X, **params))
+    else:
+        own = member.predict_proba(X, **params)
     shares = np.zeros((X.shape[0], n_classes))
-    shares[:, np.asarray(member.classes_, np.intp)] = member.predict_proba(X)
+    shares[:, np.asarray(member.classes_, np.intp)] = own
     return shares
 
 
@@ -114,8 +126,8 @@ class AnyBag:
             owner._learners
         )
 
-    def mean_output(self, owner: Any, X: Any) -> np.ndarray:
-        return self.mean_of(owner, X, _outputs, getattr(owner, "n_classes_", None))
+    def mean_output(self, owner: Any, X: Any, *routed: Any) -> np.ndarray:
+        return self.mean_of(owner, X, _outputs, getattr(owner, "n_classes_", None), *routed)
 
     def out_of_bag(self, owner: Any, device: Device, data: Any) -> np.ndarray:
         (X, y), n_classes, draws = data, getattr(owner, "n_classes_", None), owner._draws

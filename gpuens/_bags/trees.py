@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from .._fitting import require_unchanged
 from .._limits import n_drawn_features
 from .._members import describe_member
 from .._tree_model import evaluation_of
@@ -39,14 +40,16 @@ class TreeBag:
         if is_classifier(reader):
             reader.set_params(class_weight=None)
         if resumes:
+            require_unchanged(owner, "n_features_in_", owner._trees.n_features)
             copy_description(owner, reader)
         task = reader._read_task(X, y, weights, reader.splitter == "random", refit=resumes)
         copy_description(reader, owner)
-        return replace(
-            task,
-            n_outputs=getattr(owner, "n_classes_", task.n_outputs),
-            y=y if is_classifier(reader) else task.y,
-        )
+        if not is_classifier(reader):
+            return task
+        # After a warm start y may lack some of the classes, which it is indices into.
+        if task.limits.directions is not None and len(owner.classes_) > 2:
+            raise ValueError("Monotonicity constraints are not supported with multiclass targets.")
+        return replace(task, n_outputs=len(owner.classes_), y=y)
 
     def work(self, task: Any, n_members: int) -> Work:
         return workload.of_forest(task, n_members)
@@ -63,8 +66,8 @@ class TreeBag:
             features=dict(zip(draws.seeds.tolist(), features, strict=True)),
         )
         if getattr(self.template, "class_weight", None) is not None:
-            y = task.y[:, None]
-            factors = apply_class_weight(self.template.class_weight, y, y, None, None)
+            classes, labels = [np.arange(task.n_outputs)], task.y[:, None]
+            factors = apply_class_weight(self.template.class_weight, classes, labels, None, None)
             task = replace(task, reweigh=partial(_weigh_classes, factors))
         grown = device.run(grow_forest, task, draws.seeds, advance)
         owner._templates = getattr(owner, "_templates", []) + [self.template] * len(grown)

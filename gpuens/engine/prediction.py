@@ -53,7 +53,7 @@ def _rows_per_task(device: Device, n_rows: int, n_trees: int) -> int:
     return min(per_task, most)
 
 
-def _check_width(trees: Trees, X: Any) -> None:
+def check_width(trees: Trees, X: Any) -> None:
     if X.shape[1] != trees.n_features:
         raise ValueError(f"X has {X.shape[1]} features, not {trees.n_features}.")
 
@@ -61,7 +61,7 @@ def _check_width(trees: Trees, X: Any) -> None:
 def _chunks(
     device: Device, trees: Trees, X: Any, n_results: int
 ) -> Iterator[tuple[slice, Queries]]:
-    _check_width(trees, X)
+    check_width(trees, X)
     size = max(device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
     size *= device.n_workers if X.shape[0] > size else 1
     for start in range(0, X.shape[0], size):
@@ -78,7 +78,7 @@ def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.
         result[:] = start
     program = tiled_program(device, trees, len(result), float_type(X.dtype))
     if program is not None and isinstance(X, np.ndarray) and is_readable(X) and X.flags.aligned:
-        _check_width(trees, X)
+        check_width(trees, X)
         add_by_tiles(device, program, X, result)
         return result
     model = _model_on(device, trees)

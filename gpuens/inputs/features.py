@@ -60,6 +60,7 @@ def read_training_features(
 
 def read_features(estimator: Any, X: Any, check_names: bool = True) -> Any:
     """X as the fitted estimator knows it: a real array, or a CSR or CSC matrix."""
+    X = estimator._feature_columns(X)
     table = as_table(X, keep_text=bool(estimator._codes))
     _require_rows(table)
     if check_names and not _is_plainly_alike(estimator, table):
@@ -92,5 +93,7 @@ def feature_names(estimator: Any) -> list[str]:
 
 
 def categorical_columns(estimator: Any) -> np.ndarray:
-    mask = estimator.is_categorical_
-    return np.zeros(estimator.n_features_in_, bool) if mask is None else mask
+    """Those that are read as codes. `is_categorical_` only reports them, and may be edited."""
+    mask = np.zeros(estimator.n_features_in_, bool)
+    mask[list(estimator._codes)] = True
+    return mask

@@ -17,23 +17,44 @@ from .categories import all_canonical
 MAX_TARGET = 1e150
 
 
-def _as_labels(y: Any) -> Any:
+def _whole_numbers(values: np.ndarray) -> np.ndarray:
+    """From objects to the first type that holds them all exactly."""
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= int(values.min()) and int(values.max()) <= np.iinfo(dtype).max:
+            return values.astype(dtype)
+    return values
+
+
+def as_labels(y: Any, name: str = "y") -> Any:
     """`check_array` would turn nullable integers into floats, and NaN among strings into "nan"."""
     table = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(table, nw.DataFrame):
-        columns = [_as_labels(each.to_native()) for each in table.iter_columns()]
+        columns = [as_labels(each.to_native(), name) for each in table.iter_columns()]
         if len({isinstance(each, str) for column in columns for each in column[:1]}) > 1:
-            raise ValueError("y mixes columns of text with columns of numbers.")
+            raise ValueError(f"{name} mixes columns of text with columns of numbers.")
+        if {each.dtype.kind for each in columns} == {"i", "u"} and len(table):
+            return _whole_numbers(np.column_stack([each.astype(object) for each in columns]))
         return np.column_stack(columns) if columns else y
     if isinstance(table, nw.Series):
-        is_missing = table.null_count() > 0
+        if table.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+            return as_labels(table.to_list(), name)
+        is_missing, is_whole = table.null_count() > 0, False
     else:
         may_mix = isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.object_
         given = all_canonical(list(np.asarray(y, object).flat)) if may_mix else []
         is_missing = any(each is None or each != each for each in given)
+        is_whole = bool(given) and all(type(each) is int for each in given)
     if is_missing:
-        raise ValueError("Input y contains NaN or other missing values.")
-    return np.asarray(y)
+        raise ValueError(f"Input {name} contains NaN or other missing values.")
+    labels = np.asarray(y)
+    if is_whole and labels.dtype.kind == "f":  # as for 1 beside 2 ** 63
+        return _whole_numbers(np.array(given, object).reshape(labels.shape))
+    return labels
+
+
+def for_metrics(y: Any) -> Any:
+    """scikit-learn's would compare pandas's nullable integers as floats, and merge long ones."""
+    return as_labels(on_host(y)) if hasattr(y, "isna") else y
 
 
 def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
@@ -42,11 +63,13 @@ def read_targets(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported.")
+        raise TypeError(
+            "Sparse data was passed for y, but dense data is required. Use y.toarray()."
+        )
     dtype = np.float64 if numeric else None
     y = on_host(y)
     if not numeric:
-        y = _as_labels(y)
+        y = as_labels(y)
     y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
     return y.reshape(len(y), -1)
 
@@ -148,7 +171,7 @@ def balancing_weights(
 
 def apply_class_weight(
     class_weight: Any,
-    y: np.ndarray,
+    classes: list[np.ndarray],
     labels: np.ndarray,
     weights: np.ndarray | None,
     balance: np.ndarray | None,
@@ -160,9 +183,11 @@ def apply_class_weight(
     if isinstance(class_weight, str):
         factors = balancing_weights(labels, balance, crew)
     else:
-        # scikit-learn refuses a dict that names a class which y lacks.
-        others = crew.gather(np.unique(y)) if crew.size > 1 else []
-        factors = compute_sample_weight(class_weight, np.concatenate([y, *others]))[: len(y)]
+        # A dict is checked against all the model's classes, of which these rows may lack some.
+        n_most = max(map(len, classes))
+        every = np.column_stack([np.resize(each, n_most) for each in classes])
+        y = np.column_stack([each[own] for each, own in zip(classes, labels.T, strict=True)])
+        factors = compute_sample_weight(class_weight, np.concatenate([y, every]))[: len(y)]
     combined = factors if weights is None else factors * weights
     if not (np.isfinite(combined).all() and combined.min() >= 0 and crew.most(combined.any())):
         raise ValueError(
