@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator import Estimator
+from .backend.gpus import release_memory
 from .engine.sampling import Bootstrap
 
 _MAX_DRAWS = 2**31 - 1
@@ -44,7 +45,10 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
             if name in vars(estimator)
         }
         vars(draft).update(vars(estimator), **plain(given))
-        fit(draft, *args, **kwargs)
+        try:
+            fit(draft, *args, **kwargs)
+        finally:
+            release_memory()
         vars(draft).update(given)
         estimator.__dict__ = vars(draft)
         return estimator

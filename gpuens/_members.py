@@ -9,6 +9,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
 from ._estimator import Estimator
+from .backend.foreign import is_on_gpu
+from .engine.columns import rows_of
 from .engine.derived import derived
 from .engine.trees import Trees
 
@@ -55,7 +57,9 @@ def joins(member: Any, device: str) -> bool:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """From X of any kind that scikit-learn can index."""
-    return X if np.array_equal(rows, np.arange(_num_samples(X))) else _safe_indexing(X, rows)
+    if np.array_equal(rows, np.arange(_num_samples(X))):
+        return X
+    return rows_of(X, rows) if is_on_gpu(X) else _safe_indexing(X, rows)
 
 
 class LazyMembers(Sequence[Any]):

@@ -1,9 +1,9 @@
 """Property-based tests, seeded and quick."""
 
-import pytest
+import hypothesis
+from hypothesis import strategies as st
 
-hypothesis = pytest.importorskip("hypothesis")
-st = pytest.importorskip("hypothesis.strategies")
+__all__ = ["for_all", "st"]
 
 
 def for_all(n_examples, **strategies):

@@ -41,6 +41,7 @@ def test_on_few_distinct_values_samme_is_scikit_learns(learner, n_classes):
         for kind in (AdaBoostClassifier, theirs.AdaBoostClassifier)
     )
     for name in ("estimator_errors_", "estimator_weights_", "feature_importances_"):
+        assert hasattr(ours, name) == hasattr(expected, name)
         np.testing.assert_allclose(getattr(ours, name, 0), getattr(expected, name, 0), 1e-7, 1e-9)
     X, y = X[weights > 0], y[weights > 0]
     for name in ("decision_function", "predict_proba"):

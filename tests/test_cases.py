@@ -60,6 +60,7 @@ def test_a_value_on_a_threshold_goes_left(model):
             object,
         )
     )[0].tree_
+    assert tree.node_count > 1
     for threshold in tree.threshold[tree.feature >= 0]:
         queries = np.array([np.nextafter(threshold, 0), threshold, np.nextafter(threshold, 9)])
         below, on, above = fitted.apply(queries[:, None]).reshape(3, -1)[:, 0]

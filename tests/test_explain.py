@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes
@@ -14,11 +15,11 @@ import gpuens
 from gpuens.engine import explanation
 from gpuens.explain import shap_values
 
+from .extras import Required
 from .helpers import make_data, outputs, random_weights, roughen
 from .models import SUMS, each_sum, fit, is_ranker, with_categories
 
-shap = pytest.importorskip("shap")
-pd = pytest.importorskip("pandas")
+shap = Required("shap")
 
 
 def weights_for(model, y):

@@ -13,12 +13,13 @@ from gpuens import RandomForestRegressor
 from gpuens.backend import get_device
 from gpuens.backend.foreign import on_host
 
+from .extras import Required, require
 from .helpers import make_data, outputs
 from .models import each_model, fit, has_trees
 
-pl = pytest.importorskip("polars")
-pa = pytest.importorskip("pyarrow")
-strict = pytest.importorskip("array_api_strict")
+pl = Required("polars")
+pa = Required("pyarrow")
+strict = Required("array_api_strict")
 
 
 def read_only(X):
@@ -62,7 +63,7 @@ FORMS = {
     "arrow-backed": lambda X: pd.DataFrame(X).astype("double[pyarrow]"),
     "polars": lambda X: pl.DataFrame(X, orient="row"),
     "arrow": lambda X: pa.table({f"x{index}": column for index, column in enumerate(X.T)}),
-    "array api": strict.asarray,
+    "array api": lambda X: strict.asarray(X),
 }
 
 
@@ -115,7 +116,7 @@ def test_a_csv_file_as_each_library_reads_it(model):
     cells = np.column_stack([rng.choice(values, 200) for values in columns.values()])
     text = "\n".join(map(",".join, [columns, *cells])).encode()
     y = (cells[:, :5] == [values[0] for values in columns.values()][:5]).sum(axis=1)
-    options = pytest.importorskip("pyarrow.csv").ConvertOptions(strings_can_be_null=True)
+    options = require("pyarrow.csv").ConvertOptions(strings_can_be_null=True)
     frames = [
         pd.read_csv(io.BytesIO(text), parse_dates=["day"]),
         pd.read_csv(io.BytesIO(text), parse_dates=["day"], dtype_backend="numpy_nullable"),

@@ -7,10 +7,11 @@ from sklearn.base import is_classifier
 from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
 from gpuens._forest import ForestClassifier, ForestRegressor
 
+from .extras import Required
 from .helpers import make_data
 from .models import each_model, fit, predicts_y
 
-pl = pytest.importorskip("polars")
+pl = Required("polars")
 
 
 @pytest.mark.parametrize("dtype", ["category", "string", object])

@@ -146,8 +146,10 @@ def test_a_gpu_boosts_as_the_cpu_does(gpu, model, rough):
         for each in (gpu, "cpu")
     )
     assert_same_trees(ours, expected)
-    for name in ("train_score_", "validation_score_", "estimator_weights_"):
-        assert np.array_equal(getattr(ours, name, 0), getattr(expected, name, 0))
+    names = "train_score_", "validation_score_", "estimator_weights_"
+    assert (present := [name for name in names if hasattr(expected, name)])
+    for name in present:
+        assert np.array_equal(getattr(ours, name), getattr(expected, name))
 
 
 @pytest.mark.parametrize("model", [BOOSTERS[0], BOOSTERS[2], BOOSTERS[6], BOOSTERS[8]], ids=str)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 from scipy import sparse
 from sklearn import config_context
@@ -27,8 +28,6 @@ import gpuens
 
 from .helpers import make_data, outputs, random_weights
 from .models import MODELS, each_model, fit, name_of, predicts_y, takes_weights
-
-psutil = pytest.importorskip("psutil")
 
 
 @each_model()
@@ -56,7 +55,8 @@ def fit_all():
 def test_a_forked_child_fits_the_same_models():
     expected = fit_all()
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert all(map(np.array_equal, pool.apply_async(fit_all).get(120), expected))
+        for ours, theirs in zip(pool.apply_async(fit_all).get(120), expected, strict=True):
+            assert np.array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])

@@ -71,6 +71,9 @@ class Cuda(Device):
             with cupy.cuda.Device(self.index):
                 self.memory.release()
 
+    def can_hold(self, owner: object, n_bytes: int) -> bool:
+        return owner in self.memory.resident or n_bytes <= self.memory.available() // 2
+
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
         copies = self.memory.resident.get(owner)
         if copies is None:

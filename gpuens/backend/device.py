@@ -87,6 +87,10 @@ class Device(ABC):
     def wait(self) -> None:  # noqa: B027
         """For all earlier launches. Ctrl-C cannot take back those that a GPU has queued."""
 
+    def can_hold(self, owner: object, n_bytes: int) -> bool:
+        """Whether `resident` would leave as much memory again for the work."""
+        return True
+
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
         """`owner`'s arrays on this device. A GPU keeps them while it lives and memory lasts."""
         return [self.to_device(array) for array in arrays]

@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..backend import Device, Kernel, team
+from ..backend import Device, Kernel, get_device, team
 from ..backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
-from ..backend.foreign import is_on_gpu, on_host
+from ..backend.foreign import adopt, is_on_gpu, on_host
 from ..backend.sharing import is_sharing, shared
 
 _TILE = 256
@@ -67,6 +67,13 @@ def by_rows(X: Any) -> Any:
 
 def by_columns(X: Any) -> Any:
     return X.tocsc() if sparse.issparse(X) else X
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    """`X[rows]`, also of an array on a GPU that is not the current one."""
+    if not is_on_gpu(X):
+        return X[rows]
+    return get_device(X=X).run(lambda device: adopt(X)[device.to_device(rows)])
 
 
 def dense_floats(X: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..backend import Device
-from .columns import by_rows, float_type, is_readable, upload
+from .columns import by_rows, float_type, is_readable, upload, upload_in_parts
 from .crew import own_rows
 from .sampling import Bootstrap, draw_counts
 from .tiling import add_by_tiles, tiled_program
@@ -21,6 +21,8 @@ from .walk import WALK_TREES, Answers, Model, Queries
 _NO_EXTRAS = np.zeros(1, np.int64)
 #: Rows times trees below which a second thread costs more than it brings.
 _MIN_WALKS_PER_TASK = 4096
+#: A row's way down a tree, in the unit of `Tuning.launch_steps`.
+_STEPS_PER_WALK = 16
 
 
 def extras_of(trees: Trees) -> np.ndarray:
@@ -28,9 +30,21 @@ def extras_of(trees: Trees) -> np.ndarray:
     return trees.extras if len(trees.extras) else _NO_EXTRAS
 
 
-def _model_on(device: Device, trees: Trees) -> Model:
-    nodes, starts, extras = device.resident(trees, (trees.nodes, trees.starts, extras_of(trees)))
-    return Model(nodes, starts, extras, len(trees), trees.n_outputs)
+def _models_on(device: Device, trees: Trees, first: int = 0) -> Iterator[tuple[int, Model]]:
+    """The trees, in parts if a GPU cannot hold them all, each with the number of its first."""
+    if len(trees) == 1 or device.can_hold(trees, trees.nodes.nbytes + trees.extras.nbytes):
+        arrays = device.resident(trees, (trees.nodes, trees.starts, extras_of(trees)))
+        yield first, Model(arrays[0], arrays[1], arrays[2], len(trees), trees.n_outputs)
+        return
+    half = len(trees) // 2
+    yield from _models_on(device, trees.part(0, half), first)
+    yield from _models_on(device, trees.part(half, len(trees)), first + half)
+
+
+def _waves(model: Model, size: int) -> Iterator[tuple[int, Model]]:
+    for first in range(0, model.n_trees, size):
+        n_trees = min(size, model.n_trees - first)
+        yield first, model._replace(starts=model.starts[first:], n_trees=n_trees)
 
 
 def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers: Answers) -> None:
@@ -43,6 +57,30 @@ def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers:
         value=queries.values.dtype.type,
         has_subsets=trees.has_subsets,
     )
+
+
+def _add_leaves(device: Device, trees: Trees, model: Model, X: Any, sums: Any) -> None:
+    """On a GPU, rows travel beside the walk of those before them, and no launch is endless."""
+    if device.solo:
+        _walk(
+            device,
+            trees,
+            model,
+            _queries(device, model, upload(device, X)),
+            Answers(sums, None, False),
+        )
+        return
+    n_rows = device.tuning.enough_tasks * device.tuning.predicted_rows_per_task
+    wave_size = max(device.tuning.launch_steps // (n_rows * _STEPS_PER_WALK), 1)
+    for index, values in enumerate(upload_in_parts(device, X, n_rows)):
+        queries, answers = (
+            _queries(device, model, values),
+            Answers(sums[index * n_rows :], None, False),
+        )
+        for first, wave in _waves(model, wave_size):
+            if first:
+                device.wait()
+            _walk(device, trees, wave, queries, answers)
 
 
 def _rows_per_task(device: Device, n_rows: int, n_trees: int) -> int:
@@ -58,17 +96,18 @@ def check_width(trees: Trees, X: Any) -> None:
         raise ValueError(f"X has {X.shape[1]} features, not {trees.n_features}.")
 
 
-def _chunks(
-    device: Device, trees: Trees, X: Any, n_results: int
-) -> Iterator[tuple[slice, Queries]]:
+def _queries(device: Device, model: Model, values: Any) -> Queries:
+    per_task = _rows_per_task(device, len(values), model.n_trees)
+    return Queries(values, len(values), values.shape[1], per_task, None, 0, False)
+
+
+def _chunks(device: Device, trees: Trees, X: Any, n_results: int) -> Iterator[tuple[slice, Any]]:
     check_width(trees, X)
     size = max(device.batch_bytes() // (8 * (X.shape[1] + n_results)), 1)
     size *= device.n_workers if X.shape[0] > size else 1
     for start in range(0, X.shape[0], size):
         rows = slice(start, start + size)
-        values = upload(device, X[rows] if X.shape[0] > size else X)
-        per_task = _rows_per_task(device, len(values), len(trees))
-        yield rows, Queries(values, len(values), X.shape[1], per_task, None, 0, False)
+        yield rows, X[rows] if X.shape[0] > size else X
 
 
 def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.ndarray:
@@ -81,28 +120,31 @@ def predict_sums(device: Device, trees: Trees, X: Any, start: Any = None) -> np.
         check_width(trees, X)
         add_by_tiles(device, program, X, result)
         return result
-    model = _model_on(device, trees)
-    for rows, queries in _chunks(device, trees, X, trees.n_outputs):
-        if start is None:
-            sums = device.xp.zeros((queries.n_rows, trees.n_outputs), np.float64)
-        else:
-            sums = device.to_device(result[rows])
-        if program is None:
-            _walk(device, trees, model, queries, Answers(sums, None, False))
-        else:
-            add_by_tiles(device, program, queries.values, sums)
-        result[rows] = device.to_host(sums)
+    for first, model in _models_on(device, trees):
+        for rows, chunk in _chunks(device, trees, X, trees.n_outputs):
+            if start is None and first == 0:
+                sums = device.xp.zeros((chunk.shape[0], trees.n_outputs), np.float64)
+            else:
+                sums = device.to_device(result[rows])
+            if program is None:
+                _add_leaves(device, trees, model, chunk, sums)
+            else:
+                add_by_tiles(device, program, upload(device, chunk), sums)
+            result[rows] = device.to_host(sums)
+            del sums  # or a GPU would hold two chunks' at once
     return result
 
 
 def find_leaves(device: Device, trees: Trees, X: Any) -> np.ndarray:
     """Each row's leaf, numbered within its tree; shape (n_rows, n_trees)."""
     result = np.empty((X.shape[0], len(trees)), np.intp)
-    model = _model_on(device, trees)
-    for rows, queries in _chunks(device, trees, X, len(trees)):
-        leaves = device.xp.empty((queries.n_rows, len(trees)), np.int32)
-        _walk(device, trees, model, queries, Answers(None, leaves, True))
-        result[rows] = device.to_host(leaves)
+    for first, model in _models_on(device, trees):
+        for rows, chunk in _chunks(device, trees, X, model.n_trees):
+            leaves = device.xp.empty((chunk.shape[0], model.n_trees), np.int32)
+            queries = _queries(device, model, upload(device, chunk))
+            _walk(device, trees, model, queries, Answers(None, leaves, True))
+            result[rows, first : first + model.n_trees] = device.to_host(leaves)
+            del leaves, queries
     return result
 
 
@@ -113,21 +155,21 @@ def predict_out_of_bag(
     X, crew = own_rows(X)
     trees = concatenate(crew.gather(trees)[: len(seeds)])
     xp, n_rows, X = device.xp, X.shape[0], by_rows(X)
-    model, urn = _model_on(device, trees), bootstrap.urn(device)
+    urn = bootstrap.urn(device)
     sums, n_votes = xp.zeros((n_rows, trees.n_outputs), np.float64), xp.zeros(n_rows, np.int64)
-    wave_size = max(
-        device.n_workers * device.batch_bytes() // (16 * bootstrap.n_rows), device.n_workers
-    )
-    for first in range(0, len(trees), wave_size):
-        counts = draw_counts(device, urn, seeds[first : first + wave_size])
-        if crew.size > 1:
-            counts = xp.take(counts, device.to_device(crew.row_numbers), axis=1)
-        n_votes += xp.sum(counts == 0, axis=0)
-        wave = model._replace(starts=model.starts[first:], n_trees=len(counts))
-        for rows, queries in _chunks(device, trees, X, trees.n_outputs):
-            own = counts.reshape(-1)[rows.start :]
-            skipping = queries._replace(counts=own, counts_per_tree=n_rows, skips=True)
-            _walk(device, trees, wave, skipping, Answers(sums[rows], None, False))
+    for offset, model in _models_on(device, trees):
+        budget = device.n_workers * device.batch_bytes()
+        for first, wave in _waves(model, max(budget // (16 * bootstrap.n_rows), device.n_workers)):
+            counts = draw_counts(device, urn, seeds[offset + first :][: wave.n_trees])
+            if crew.size > 1:
+                counts = xp.take(counts, device.to_device(crew.row_numbers), axis=1)
+            n_votes += xp.sum(counts == 0, axis=0)
+            for rows, chunk in _chunks(device, trees, X, trees.n_outputs):
+                queries = _queries(device, wave, upload(device, chunk))._replace(
+                    counts=counts.reshape(-1)[rows.start :], counts_per_tree=n_rows, skips=True
+                )
+                _walk(device, trees, wave, queries, Answers(sums[rows], None, False))
+                del queries
     with np.errstate(invalid="ignore"):
         return crew.join(device.to_host(sums) / device.to_host(n_votes)[:, None])
 

@@ -7,6 +7,8 @@ from typing import Any, cast
 from sklearn import get_config
 from sklearn.utils._array_api import get_namespace_and_device
 
+from ..backend.gpus import release_memory
+
 
 def follows_input[Method: Callable[..., Any]](method: Method) -> Method:
     """Labels that are not numbers stay with NumPy, since no other library holds them."""
@@ -14,6 +16,7 @@ def follows_input[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
     def following(estimator: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         result = method(estimator, X, *args, **kwargs)
+        release_memory()
         if not get_config()["array_api_dispatch"] or not hasattr(X, "__dlpack__"):
             return result
         xp, _, device = get_namespace_and_device(X)

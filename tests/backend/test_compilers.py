@@ -33,8 +33,20 @@ def test_nvrtc_compiles_it(cuda_source, name):
             image, log = nvrtc.compile_source(source, capability)
             assert image.startswith(b"\x7fELF")
             assert int(re.search(r"Used (\d+) registers", log)[1]) * variant.kernel.lanes <= 65536
-            assert all(int(n) <= 48 << 10 for n in re.findall(r"(\d+) bytes smem", log))
-            assert all(int(n) <= 256 for n in re.findall(r"(\d+) bytes spill stores", log))
+            assert max(map(int, re.findall(r"(\d+) bytes spill stores", log))) <= 256
+            if scratch := re.search(r"(\d+) bytes smem", log):
+                assert int(scratch[1]) <= 48 << 10
+            assert scratch or name != "build_histograms"
+
+
+def test_histograms_need_no_generic_access(cuda_source):
+    from gpuens.backend import nvrtc
+
+    for variant in variants(KERNELS["build_histograms"], solo=False):
+        source = cuda_source.cuda_source(variant, variant.kernel.lanes)
+        ptx = nvrtc.compile_source(source, 91).image.decode()  # a card that NVRTC does not know
+        accesses = re.findall(r"\b(?:ld|st|atom|red)\.\S+", ptx)
+        assert accesses and all(re.search(r"global|shared|param|local", x) for x in accesses)
 
 
 def family(dtype):

@@ -23,8 +23,7 @@ class BruteForce:
     def __init__(self, device: Device, points: Points, views: Views) -> None:
         self.device, self.points, self.views, self.metric = device, points, views, points.metric
         self.whole = None
-        is_dense = not sparse.issparse(points.values)
-        if is_dense and (device.solo or points.values.nbytes <= device.batch_bytes()):
+        if not sparse.issparse(points.values) and device.can_hold(points, points.values.nbytes):
             (values,) = device.resident(points, [points.values])
             self.whole = space_on(device, values, 0, views, self.metric)
 
