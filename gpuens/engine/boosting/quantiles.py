@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int32, int64
 from ..arithmetic import INFINITY_BITS, clip, from_order, magnitude, to_order
-from ..levels.frontier import child_bud
+from ..levels.frontier import child_bud, isolates_missing
 from ..levels.records import IN_BAG, LOW_HALF, Job, Tree
 from ..levels.views import current_tree, items_at, span_of
 from .chunks import chunk_at
@@ -183,6 +183,9 @@ def restore_monotony(task: Int32, job: Job) -> None:
             child = tree.store.children[node]
             if tree.store.owners[node] == node and not _is_leaf(tree, node):
                 share = float64(tree.store.n_rows[child]) / float64(tree.store.n_rows[node])
+                split = tree.store.splits[node]
+                if job.rules.directions[split.feature] != 0 and isolates_missing(job, split):
+                    share = float64(1)  # the walls above belong between numbers
                 values[node] = values[child] * share + values[child + 1] * (1 - share)
         for node in range(n_nodes):
             child = tree.store.children[node]

@@ -54,6 +54,8 @@ class Search(NamedTuple):
     direction: Int32
     lower: Float64
     upper: Float64
+    #: A cut from this key up sends only missing values right, and no constraint orders those.
+    top: Int32
 
 
 class Tally(NamedTuple):
@@ -142,7 +144,8 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
     if search.direction != 0:
         for c in range(team.lane(), width, team.size()):
             left_amount = tally.sums[c] >> stats.packed_bits
-            if not _keeps_direction(search, left_amount, tally.left_weight[c]):
+            is_ordered = cut_at(candidates, c) < search.top
+            if is_ordered and not _keeps_direction(search, left_amount, tally.left_weight[c]):
                 tally.left_terms[c] = _FORBIDDEN
 
     best = int64(NO_CUT)

@@ -167,7 +167,7 @@ def settle(
     """Make the node a split if `split` is good enough, else a leaf."""
     merit = split.merit
     keys = team.tail(buffers, int64(split.buffer) * rows.n)
-    search = search_for(rules, region, rows, stats, split.feature, keys)
+    search = search_for(rules, region, rows, stats, split.feature, keys, split.span)
     if not RANDOM_CUTS:
         if merit >= 0 and rows.n >= rules.refine_from:
             merit = refine(search, merit, split.span.low, split.span.high)
@@ -202,9 +202,10 @@ def settle(
     write_node(work, rules, region, stats, value, link, n_words, gain)
 
     middle = float64(0)
-    if search.direction != 0:
+    direction = search.direction if cut < search.top else int32(0)
+    if direction != 0:
         middle = clip(_middle_value(rows, stats, keys, cut, sides), region.lower, region.upper)
     return Children(
-        _child(region, LEFT_BRANCH, sides.n_left, search.direction, middle),
-        _child(region, RIGHT_BRANCH, sides.n_left, search.direction, middle),
+        _child(region, LEFT_BRANCH, sides.n_left, direction, middle),
+        _child(region, RIGHT_BRANCH, sides.n_left, direction, middle),
     )

@@ -64,10 +64,25 @@ def is_categorical(table: Table, feature: Int32) -> Bool:
 
 
 def search_for(
-    rules: Rules, region: Region, rows: Rows, stats: Stats, feature: Int32, keys: UInt16s
+    rules: Rules,
+    region: Region,
+    rows: Rows,
+    stats: Stats,
+    feature: Int32,
+    keys: UInt16s,
+    span: Span,
 ) -> Search:
     direction = int32(rules.directions[feature]) if rules.monotonic else int32(0)
-    return Search(rows, stats, rules, keys, direction, region.lower, region.upper)
+    return Search(rows, stats, rules, keys, direction, region.lower, region.upper, span.top)
+
+
+def _merit_of_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
+    """Under a constraint, missing values may also go off alone. If they had to take a side, they
+    would drag the wall between the sides past the values that are there."""
+    merit = int64(NO_CUT)
+    for turn in range(1 + int32(search.direction != 0 and span.top < span.high)):
+        merit = max(merit, merit_of_cut(search, cut if turn == 0 else span.top))
+    return merit
 
 
 def find_split(
@@ -95,10 +110,10 @@ def find_split(
         keys = team.tail(buffers, int64(spare) * rows.n)
         span = load_keys(table, rules, rows, stats, feature, arrangement, noise, keys)
         if span.low < span.high:
-            search = search_for(rules, region, rows, stats, feature, keys)
+            search = search_for(rules, region, rows, stats, feature, keys, span)
             if RANDOM_CUTS:
                 cut = random_cut(table.values, table.columns[feature], span, rows.n, noise)
-                merit = merit_of_cut(search, cut)
+                merit = _merit_of_random_cut(search, span, cut)
             else:
                 merit = best_cut(search, span.low, span.high)
             if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):

@@ -146,6 +146,8 @@ def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
     else:
         totals = Totals(first, _accumulate(search, 1, places, tally.masses))
     own = own_score(search, totals)
+    # With this mass on the left, only missing values go right, and no constraint orders those.
+    present = int64(0) if places.missing_left else totals.mass - totals_at(search, 0, 0).mass
     for place in range(team.lane(), places.n, team.size()):
         left = left_of(tally, place)
         right = Totals(totals.residual - left.residual, totals.mass - left.mass)
@@ -154,7 +156,8 @@ def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
         score = _score(search, left.residual, left.mass, left_value)
         gain = score + _score(search, right.residual, right.mass, right_value) - own
         is_valid = (left.mass > 0) & (right.mass > 0)
-        is_valid &= (right_value - left_value) * float64(search.direction) >= 0
+        rise = (right_value - left_value) * float64(search.direction)
+        is_valid &= (rise >= 0) | (left.mass == present)
         gain = gain if gain > own * _NOISE and gain > 0 else float64(0)
         tally.merits[place] = _merit(gain, place, is_valid)
     return totals

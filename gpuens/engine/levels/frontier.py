@@ -88,9 +88,14 @@ def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
             tree.work.slots[node] = pair.large_slot if (index & 1) == 1 else pair.small_slot
 
 
+def isolates_missing(job: Job, split: Split) -> Bool:
+    """For a numeric feature: all numbers go left."""
+    return split.cut == job.table.n_bins[split.feature] - 1
+
+
 def child_bud(job: Job, bud: Bud, split: Split, side: Int32, wall: Float64) -> Bud:
     """If the split's feature is constrained, the two sides' values stay either side of `wall`."""
-    rise = int32(job.rules.directions[split.feature])
+    rise = int32(0) if isolates_missing(job, split) else int32(job.rules.directions[split.feature])
     rise = -rise if side == 0 else rise
     return Bud(
         derive(bud.path, uint64(side)),
