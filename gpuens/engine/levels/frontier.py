@@ -6,10 +6,11 @@ A step takes the waiting nodes in the order in which they were made, which is le
 
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
-from ..growth.merits import NO_CUT, falls_short, gain_of, gain_rank
+from ..growth.merits import falls_short, gain_of, gain_rank
 from ..growth.records import BY_CLASS
 from ..keyed_random import derive
-from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree
+from .queue import pop, push
+from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting
 from .views import (
     child_in_turn,
     current_tree,
@@ -130,21 +131,20 @@ def _is_waiting(tree: Tree, node: Int32) -> Bool:
     return tree.store.splits[node].merit >= 0 and tree.store.children[node] == 0
 
 
-def _branch_best(job: Job, tree: Tree, n_nodes: Int32) -> Progress:
-    top = int64(NO_CUT)
-    best = n_nodes
-    for node in range(team.lane(), n_nodes, team.size()):
-        if _is_waiting(tree, node) and gain_rank(tree.store.splits[node].merit) > top:
-            top = gain_rank(tree.store.splits[node].merit)
-            best = node
-    highest = team.max(top)
-    best = team.min(best if top == highest else n_nodes)
-    team.sync()
-    if best == n_nodes or (n_nodes + 1) >> 1 == job.rules.max_leaves:
+def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
+    """For one lane. The last step's nodes join the queue, and its first is split."""
+    n_nodes = progress.n_nodes
+    n_queued = progress.cursor
+    if progress.n_pairs == 0 or (n_nodes + 1) >> 1 == job.rules.max_leaves:
         return Progress(n_nodes, 0, 0)
-    if team.lane() == 0:
-        _branch(job, tree, best, n_nodes, 0)
-    return Progress(n_nodes + 2, 0, 1)
+    for node in range(tree.work.pairs[0].child, n_nodes):
+        if _is_waiting(tree, node):
+            push(tree.work.queue, n_queued, Waiting(gain_rank(tree.store.splits[node].merit), node))
+            n_queued += 1
+    if n_queued == 0:
+        return Progress(n_nodes, 0, 0)
+    _branch(job, tree, pop(tree.work.queue, n_queued), n_nodes, 0)
+    return Progress(n_nodes + 2, n_queued - 1, 1)
 
 
 def _branch_in_order(job: Job, tree: Tree, n_nodes: Int32, first: Int32) -> Progress:
@@ -169,7 +169,8 @@ def choose_splits(task: Int32, job: Job) -> None:
     _adopt_splits(job, tree, progress.n_pairs)
     team.sync()
     if job.rules.max_leaves > 0:
-        progress = _branch_best(job, tree, progress.n_nodes)
+        if team.lane() == 0:
+            progress = _branch_best(job, tree, progress)
     else:
         progress = _branch_in_order(job, tree, progress.n_nodes, progress.cursor)
     if team.lane() == 0:

@@ -16,7 +16,7 @@ from . import frontier, rows
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
 from .pooling import Pooling
-from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Work
+from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Waiting, Work
 from .search import SEARCH_CHILDREN
 
 #: What a round is made of: launches, and Python between them where it cannot be avoided.
@@ -145,6 +145,7 @@ class LevelGrower:
             buds=records(Bud, n_nodes),
             slots=xp.empty(n_nodes, np.int32),
             worth=xp.empty(n_nodes, np.float64),
+            queue=records(Waiting, n_trees * layout.max_queued),
             candidates=records(Split, 2 * n_trees * layout.width * layout.n_search_groups),
             items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),
             spans=xp.empty(2 * n_nodes * layout.n_blocks, np.int64),

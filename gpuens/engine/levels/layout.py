@@ -105,6 +105,7 @@ def plan_layout(
         wave_size=wave_size,
         n_waves=n_waves,
         max_nodes=max_nodes,
+        max_queued=n_leaves if rules.max_leaves else 0,
         width=width,
         n_live=n_live,
         n_kept=n_kept,

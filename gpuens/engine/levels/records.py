@@ -97,6 +97,8 @@ class Layout(NamedTuple):
     wave_size: Int32
     n_waves: Int32
     max_nodes: Int64
+    #: The most leaves if growth is best-first, else 0.
+    max_queued: Int64
     #: The most nodes of a tree that one step splits.
     width: Int32
     #: Pairs whose histograms are in the making at once: `width`, or 1 if each is searched as soon
@@ -174,9 +176,18 @@ class Pair(NamedTuple):
 
 class Progress(NamedTuple):
     n_nodes: Int32
-    #: No node before this one is waiting to be split.
+    #: No node before this one is waiting to be split. Best-first, it is the length of the queue.
     cursor: Int32
     n_pairs: Int64
+
+
+class Waiting(NamedTuple):
+    #: Of the gain of the node's split.
+    rank: Int64
+    node: Int64
+
+
+Queue = Annotated[Any, Pointer(Waiting)]
 
 
 class Work(NamedTuple):
@@ -187,6 +198,7 @@ class Work(NamedTuple):
     buds: Annotated[Any, Pointer(Bud)]  # (max_nodes,)
     slots: Int32s  # (max_nodes,)
     worth: Float64s  # (max_nodes,)
+    queue: Queue  # (max_queued,)
     candidates: Annotated[Any, Pointer(Split)]  # (width, 2, n_search_groups)
     items: Int32s  # (2, n_rows): nodes at even depths use one half, at odd depths the other
     spans: Int64s  # (n_blocks, 2, max_nodes): first item << 32 | number of items
