@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -133,6 +133,7 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
             parts=[(by_columns(each.X), each.rows) for each in samples],
             categorical=categorical,
             y=samples[0].y if len(samples) == 1 else np.concatenate([each.y for each in samples]),
+            regresses=is_regressor(self),
             weights=weights,
             starts=own_starts,
             weight_scale=weight_scale,

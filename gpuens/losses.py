@@ -335,7 +335,7 @@ class Gamma(_LogLink):
 
     def _objective(self, n_outputs: int) -> Objective:
         # The hessian is 1 on average, but vanishes for a small y.
-        return replace(super()._objective(n_outputs), min_hessian=1.0)
+        return replace(super()._objective(n_outputs), min_hessian=1.0, brakes_zeros=True)
 
     def _check_targets(self, y: np.ndarray) -> None:
         if y.min() <= 0:
@@ -361,6 +361,9 @@ class Tweedie(_LogLink):
     @property
     def _parameter(self) -> float:
         return self.power
+
+    def _objective(self, n_outputs: int) -> Objective:
+        return replace(super()._objective(n_outputs), brakes_zeros=True, curving=self.power - 1)
 
 
 class LogLoss(_Compiled):

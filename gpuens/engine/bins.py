@@ -3,6 +3,7 @@
 Bin 0 holds missing values. A number is in bin b if `edges[b - 1] < x <= edges[b]`, and a category
 is in bin `code + 1`. A column of few distinct values has a bin for each. Otherwise bins hold equal
 numbers of rows, except that they shrink geometrically towards both ends, where rare classes live.
+A few chosen rows may be *isolated*: their values get bins of their own, in every column.
 """
 
 from functools import partial
@@ -24,8 +25,9 @@ from ..backend.dialect import (
     int64,
     uint8,
 )
+from ..backend.foreign import on_host
 from .arithmetic import INFINITY_BITS, between, exp, log
-from .columns import Block, Values, map_columns, n_parts
+from .columns import Block, Values, dense_floats, map_columns, n_parts
 from .crew import ALONE, Crew
 from .sorting import sort_rows
 
@@ -59,6 +61,8 @@ class Edges(NamedTuple):
     n_bins: Int32s
     categorical: UInt8s
     max_bins: Int32
+    isolated: Float64s  # (n_columns, n_isolated)
+    n_isolated: Int32
 
 
 class Output(NamedTuple):
@@ -131,10 +135,11 @@ def _place_edges(
     return n_edges
 
 
-def _most_marks(ordered: Values, n: Int32, limit: Int32, edges: Float64s) -> Int32:
-    """Ties make marks coincide, so try more marks until the edges nearly reach `limit`."""
-    if _place_edges(ordered, n, n, limit, edges, False) <= limit:
+def _most_marks(ordered: Values, n: Int32, most: Int32, reserved: Int32, edges: Float64s) -> Int32:
+    """Ties make marks coincide, so try more marks until they nearly use up the unreserved edges."""
+    if _place_edges(ordered, n, n, most, edges, False) <= most:
         return n
+    limit = int32(most - reserved)
     fitting = limit
     too_many = min(n, _MAX_MARKS_PER_BIN * limit)
     trial = limit
@@ -150,6 +155,29 @@ def _most_marks(ordered: Values, n: Int32, limit: Int32, edges: Float64s) -> Int
     return fitting
 
 
+def _insert_edge(edges: Float64s, n_edges: Int32, edge: Float64) -> Int32:
+    """Unless it is there already. Return the new number of edges."""
+    place = n_edges
+    while place > 0 and edges[place] > edge:
+        place -= 1
+    if place > 0 and edges[place] == edge:
+        return n_edges
+    for later in range(n_edges, place, -1):
+        edges[later + 1] = edges[later]
+    edges[place + 1] = edge
+    return int32(n_edges + 1)
+
+
+def _isolate(ordered: Values, n: Int32, value: Float64, edges: Float64s, n_edges: Int32) -> Int32:
+    """For one lane: put an edge on each side of `value`. Nothing is below NaN, so it gets none."""
+    n_now = n_edges
+    for side in range(2):
+        index = _count_below(ordered, n, value, side == 1)
+        if index > 0 and index < n:
+            n_now = _insert_edge(edges, n_now, _edge_before(ordered, index))
+    return n_now
+
+
 def find_edges(task: Int32, block: Block, edges: Edges) -> None:
     """`block` is sorted, with NaN last."""
     ordered = team.tail(block.values, int64(task) * block.n_rows)
@@ -157,8 +185,14 @@ def find_edges(task: Int32, block: Block, edges: Edges) -> None:
     n = _count_below(ordered, block.n_rows, team.from_bits(INFINITY_BITS), True)
     n_bins = int32(2)
     if edges.categorical[task] == 0:
-        n_marks = _most_marks(ordered, n, edges.max_bins - 1, own)
-        n_bins += _place_edges(ordered, n, n_marks, N_BINS, own, True)
+        n_marks = _most_marks(ordered, n, edges.max_bins - 1, 2 * edges.n_isolated, own)
+        n_edges = _place_edges(ordered, n, n_marks, N_BINS, own, True)
+        team.sync()
+        if team.lane() == 0:
+            isolated = team.tail(edges.isolated, int64(task) * edges.n_isolated)
+            for i in range(edges.n_isolated):
+                n_edges = _isolate(ordered, n, isolated[i], own, n_edges)
+        n_bins += n_edges
     elif n > 0:
         n_bins += int32(ordered[n - 1])
     if team.lane() == 0:
@@ -201,14 +235,29 @@ _assign_bins = Kernel(assign_bins, lanes=256)
 _lay_out_rows = Kernel(lay_out_rows, lanes=256)
 
 
-def _no_edges(device: Device, categorical: np.ndarray, max_bins: int) -> Edges:
+def most_isolated(max_bins: int) -> int:
+    """So many rows take half of the edges."""
+    return (max_bins - 1) // 4
+
+
+def _values_of(X: Any, rows: np.ndarray, crew: Crew) -> np.ndarray:
+    """Collective: those of all members' `rows`, as a block has them; shape (n_features, n)."""
+    own = dense_floats(on_host(X[rows])) if len(rows) else np.empty((0, X.shape[1]))
+    return np.ascontiguousarray(np.concatenate(crew.gather(own)).T, np.float64)
+
+
+def _no_edges(
+    device: Device, categorical: np.ndarray, max_bins: int, isolated: np.ndarray
+) -> Edges:
     xp, n, flags = device.xp, len(categorical), device.to_device(categorical.astype(np.uint8))
-    return Edges(xp.full((n, N_BINS), np.inf), xp.empty(n, np.int32), flags, max_bins)
+    values, n_bins = xp.full((n, N_BINS), np.inf), xp.empty(n, np.int32)
+    own = device.to_device(isolated) if isolated.size else xp.empty(isolated.shape, np.float64)
+    return Edges(values, n_bins, flags, max_bins, own, isolated.shape[1])
 
 
 def _edges_from(edges: Edges, column: int) -> Edges:
-    own = slice(column, None)
-    return Edges(edges.values[own], edges.n_bins[own], edges.categorical[own], edges.max_bins)
+    by_column = "values", "n_bins", "categorical", "isolated"
+    return edges._replace(**{name: getattr(edges, name)[column:] for name in by_column})
 
 
 def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> None:
@@ -222,11 +271,11 @@ def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> No
 
 def _agree_on_edges(device: Device, X: Any, rows: np.ndarray, edges: Edges, crew: Crew) -> None:
     """Each column's values go to one member. They travel sorted, and so apart from their rows."""
-    categorical = device.to_host(edges.categorical)
+    categorical, isolated = device.to_host(edges.categorical), device.to_host(edges.isolated)
 
     def digest(pieces: list[np.ndarray], part: slice) -> list[np.ndarray]:
         columns = np.concatenate(pieces, axis=1).T
-        own = _no_edges(device, categorical[part], edges.max_bins)
+        own = _no_edges(device, categorical[part], edges.max_bins, isolated[part])
         map_columns(device, columns, np.arange(len(columns)), partial(_decide_edges, own))
         return [device.to_host(own.values), device.to_host(own.n_bins)]
 
@@ -242,17 +291,20 @@ def encode(
     categorical: np.ndarray,
     max_bins: int,
     crew: Crew = ALONE,
+    isolated: np.ndarray | None = None,
 ) -> tuple[Binned, np.ndarray]:
-    """The rows of each (X, rows) in turn, and the edges, which the first part alone decides."""
+    """The rows of each (X, rows) in turn, and the edges, which the first part alone decides.
+
+    `isolated` are places among the first part's rows: `most_isolated` at most, in the whole crew.
+    """
     xp, n_features = device.xp, len(categorical)
     n_rows, first_row = sum(len(rows) for _, rows in parts), 0
     row_bytes = -(-n_features // QUAD) * QUAD
-    by_column, edges = (
-        xp.empty((n_features, n_rows), np.uint8),
-        _no_edges(device, categorical, max_bins),
-    )
+    by_column, (X, rows) = xp.empty((n_features, n_rows), np.uint8), parts[0]
+    values = _values_of(X, rows[:0] if isolated is None else rows[isolated], crew)
+    edges = _no_edges(device, categorical, max_bins, values)
     if crew.size > 1:
-        _agree_on_edges(device, *parts[0], edges, crew)
+        _agree_on_edges(device, X, rows, edges, crew)
 
     def encode_block(worker: Device, block: Block, part: slice) -> None:
         if first_row == 0 and crew.size == 1:

@@ -45,3 +45,19 @@ def test_bins_are_used_and_finer_in_the_tails(device, share_of_zeros):
 def test_a_rare_flag_keeps_its_bin():
     flag = np.arange(2_000_000) % 80_000 == 0
     assert np.array_equal(encode(flag)[0], flag + 1)
+
+
+@pytest.mark.parametrize("max_bins", [5, 32, 255])
+def test_isolated_values_get_bins_of_their_own(device, max_bins):
+    rng, device = np.random.default_rng(0), get_device(device)
+    X = rng.normal(size=(2000, 4)) * [1, 1, 30, 1]
+    X[:, 2], X[::2, 3] = X[:, 2].round(), np.nan
+    X[:2, 1] = -np.inf, np.inf
+    rows, chosen = np.arange(len(X)), np.arange(bins.most_isolated(max_bins))
+    table, edges = bins.encode(device, [(X, rows)], np.zeros(4, bool), max_bins, isolated=chosen)
+    assert device.to_host(table.n_bins).max() <= max_bins + 1
+    for column, codes, own in zip(X.T, device.to_host(table.by_column), edges, strict=True):
+        assert np.array_equal(codes, (np.searchsorted(own[1:], column) + 1) * ~np.isnan(column))
+        assert np.array_equal(np.unique(codes[codes > 0]), np.arange(codes.max()) + 1)
+        for row in chosen:
+            assert len(np.unique(column[codes == codes[row]])) == 1

@@ -8,13 +8,14 @@ import numpy as np
 
 from ...backend import Device, Kernel, Launch
 from .. import bins
+from ..crew import ALONE
 from ..growth import Limits
 from ..keyed_random import tree_keys
 from ..levels import LevelGrower, Statistics, flatten
 from ..levels.grower import Step, run_steps
 from ..levels.rows import Scores
 from ..trees import Trees
-from . import reweighting
+from . import extremes, reweighting
 from .chunks import ROUNDS, batches, n_chunks
 from .reweighting import N_TOTALS, Draws, Units, Weights, target_bits
 
@@ -25,6 +26,7 @@ _LOSSES = {
     "exponential": reweighting.EXPONENTIAL,
 }
 _MAX_WEIGHT_RATIO = 1e300
+_MAX_BINS = bins.N_BINS - 1
 
 
 @dataclass(frozen=True)
@@ -126,10 +128,20 @@ class AdaptiveRounds:
             errors, says = self._verdicts(slice(index, index + 1))
             yield Batch(errors, says, None)
 
+    def _wild_rows(self) -> np.ndarray:
+        task, weights, total = self.task, None, float(len(self.task.y))
+        if task.weights is not None:
+            weights = task.weights / task.weights.max()
+            total = ALONE.total(weights)
+        y = None if task.n_classes else task.y
+        return extremes.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), ALONE).rows
+
     def with_trees(self, learner: TreeLearner) -> Iterator[Batch]:
         device, task, n_rows = self.device, self.task, len(self.task.y)
         parts = [(learner.X, learner.rows)]
-        table, edges = bins.encode(device, parts, learner.categorical, bins.N_BINS - 1)
+        table, edges = bins.encode(
+            device, parts, learner.categorical, _MAX_BINS, ALONE, self._wild_rows()
+        )
         entropy = learner.criterion == "entropy"
         grower = LevelGrower(
             device,

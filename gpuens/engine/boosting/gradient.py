@@ -16,11 +16,22 @@ from ..levels.grower import Step, run_steps
 from ..levels.records import IN_BAG, VALIDATION
 from ..levels.rows import Scores
 from ..trees import Trees
-from . import gradients, quantiles
+from . import extremes, gradients, quantiles
 from .chunks import ROUNDS, batches, n_chunks
-from .gradients import DERIVATIVES, LOSSES, N_ROLES, WEIGHTS, Addends, Fit, History
+from .gradients import (
+    DERIVATIVES,
+    LOSSES,
+    N_ROLES,
+    PACKED_BITS,
+    WEIGHTS,
+    WIDE_BITS,
+    Addends,
+    Fit,
+    History,
+)
 from .objective import Objective
 from .tallies import no_tallies
+from .zeros import NO_BRAKES, brakes_for
 
 #: With more rows, 30 bits for a sum leave too few for a row.
 _MAX_PACKED_ROWS = 1 << 24
@@ -35,6 +46,8 @@ class GradientTask:
     #: These two follow the rows of `parts`. Weights are positive and at most 1.
     y: np.ndarray
     weights: np.ndarray | None
+    #: Whether y holds amounts, which may be wild, and not classes or grades.
+    regresses: bool
     #: Each part's first scores; shape (n_outputs, 1 or its n_rows).
     starts: list[np.ndarray]
     #: What a weight of 1 is worth to the user.
@@ -55,6 +68,10 @@ class GradientTask:
     def n_fitted(self) -> int:
         return len(self.parts[0][1])
 
+    @property
+    def fitted_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[: self.n_fitted]
+
 
 class Batch(NamedTuple):
     trees: Trees
@@ -71,12 +88,20 @@ def integer_weights(weights: np.ndarray, total: float, bits: int) -> tuple[np.nd
 class GradientRounds:
     def __init__(self, device: Device, task: GradientTask, n_rounds: int) -> None:
         self.device, self.task = device, task
-        table, self.edges = bins.encode(
-            device, task.parts, task.categorical, task.max_bins, task.crew
-        )
         self.n_all_fitted = self.total_weight = task.crew.sum(task.n_fitted)
-        if task.weights is not None:
-            self.total_weight = task.crew.total(task.weights[: task.n_fitted])
+        if task.fitted_weights is not None:
+            self.total_weight = task.crew.total(task.fitted_weights)
+        wild = self._wild_rows()
+        self.is_packed = not (wild.drowns or self.n_all_fitted > _MAX_PACKED_ROWS)
+        #: What trees are grown on. Losses and the sizes of nodes keep the task's own weights.
+        self.weights, self.l2 = task.weights, task.l2 / task.weight_scale
+        if wild.drowns and task.weights is not None:
+            fitted, held = np.split(task.weights, [task.n_fitted])
+            fitted, self.l2 = extremes.narrow_gaps(fitted, self.l2, task.crew)
+            self.weights = np.concatenate([fitted, held])
+        table, self.edges = bins.encode(
+            device, task.parts, task.categorical, task.max_bins, task.crew, wild.rows
+        )
         self.grower = self._grower(table, n_rounds)
         self.fit = fit = self._fit()
         self.history = device.xp.zeros((self.grower.capacity + 1, fit.n_columns), np.float64)
@@ -111,19 +136,31 @@ class GradientRounds:
     def rate(self) -> float:
         return self.task.learning_rate * self.task.objective.damping
 
+    def _wild_rows(self) -> extremes.Wild:
+        task, most = self.task, bins.most_isolated(self.task.max_bins)
+        is_sensitive = task.regresses and not task.objective.leaf_quantile
+        y = task.y[: task.n_fitted] if is_sensitive else None
+        return extremes.wild_rows(y, task.fitted_weights, self.total_weight, most, task.crew)
+
     def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
         task, to_device = self.task, self.device.to_device
         roles = self.device.xp.full(table.n_rows, VALIDATION, np.uint8)
         roles[: task.n_fitted] = IN_BAG
-        sizes, self.weight_unit = None, task.weight_scale
+        sizes, self.weight_unit, count_bits = None, task.weight_scale, 32
         if task.weights is not None:
-            counts, unit = integer_weights(task.weights, self.total_weight, 30)
-            sizes, self.weight_unit = to_device(counts << 32 | 1), unit * task.weight_scale
+            bits = PACKED_BITS
+            if not self.is_packed:  # weights get all the bits that the count of rows can spare
+                count_bits = int(self.n_all_fitted).bit_length() * (task.limits.min_rows_leaf > 1)
+                bits = WIDE_BITS - count_bits
+            weights, unit = integer_weights(task.weights, self.total_weight, bits)
+            sizes = to_device(weights << count_bits | min(count_bits, 1))
+            self.weight_unit = unit * task.weight_scale
         elif task.limits.min_rows_leaf > 1 or task.limits.min_weight_fraction_leaf > 0:
             sizes = self.device.xp.full(table.n_rows, 1 << 32 | 1, np.int64)
         statistics = Statistics(
             n_outputs=task.n_outputs,
-            packed=bool(self.n_all_fitted <= _MAX_PACKED_ROWS),
+            packed=self.is_packed,
+            count_bits=count_bits,
             weighs_apart=True,
             weighted=task.weights is not None,
             max_value=task.objective.max_step,
@@ -145,10 +182,17 @@ class GradientRounds:
             (slice(task.n_fitted), slice(task.n_fitted, None)), task.starts, strict=False
         ):
             scores[:, rows] = to_device(start)
+        true_weights = None if self.weights is task.weights else task.weights
+        brakes = NO_BRAKES
+        if task.objective.brakes_zeros:
+            y, curving = task.y[: task.n_fitted], task.objective.curving
+            brakes = brakes_for(y, task.fitted_weights, self.total_weight, curving, task.crew)
         return Fit(
             y=to_device(task.y),
-            weights=None if task.weights is None else to_device(task.weights),
-            weighted=task.weights is not None,
+            weights=None if self.weights is None else to_device(self.weights),
+            weighted=self.weights is not None,
+            true_weights=None if true_weights is None else to_device(true_weights),
+            is_narrowed=true_weights is not None,
             scores=scores,
             parameter=xp.full(1, task.objective.parameter, np.float64),
             n_fitted=task.n_fitted,
@@ -162,7 +206,8 @@ class GradientRounds:
             subsample=task.subsample,
             sample_weight=task.subsample * self.total_weight,
             min_hessian=task.objective.min_hessian,
-            l2=task.l2 / task.weight_scale,
+            brakes=brakes,
+            l2=self.l2,
         )
 
     def _adding_up(self, history: History) -> list[Step]:
@@ -184,8 +229,11 @@ class GradientRounds:
     def _residuals(self) -> quantiles.Residuals:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
         row_weights = None
-        if task.weights is not None:
-            row_weights = to_device(integer_weights(task.weights, self.total_weight, 52)[0])
+        if self.weights is not None:
+            total, bits = self.total_weight, 52
+            if not self.is_packed:
+                total, bits = task.crew.total(self.weights[: task.n_fitted]), WIDE_BITS
+            row_weights = to_device(integer_weights(self.weights, total, bits)[0])
         return quantiles.Residuals(
             row_weights,
             xp.empty(len(task.y), np.float64),

@@ -17,6 +17,7 @@ from ...backend.dialect import (
     float64,
     int32,
     int64,
+    option,
     uint8,
     uint64,
     vectorized,
@@ -34,12 +35,17 @@ from ..levels.views import rounds_done
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
 from .tallies import Tallies, merged, tally_of, total_of
+from .zeros import Brakes, braked
+
+BRAKES: bool = option("brakes")
 
 #: The columns of the totals: loss by role, weight by role, then |gradient| and hessian by output.
 N_ROLES = 3
 LOSSES, WEIGHTS, DERIVATIVES = 0, N_ROLES, 2 * N_ROLES
 
-_PACKED_BITS, _WIDE_BITS = 30, 50
+PACKED_BITS, WIDE_BITS = 30, 61
+#: From here on `nearest` fails, and a fraction no longer counts.
+_WHOLE_FROM = float64(2**50)
 _SAMPLE_BRANCH = 1 << 40
 
 
@@ -49,6 +55,9 @@ class Fit(NamedTuple):
     y: Float64s
     weights: Float64s
     weighted: Bool
+    #: For the losses, if `weights` have had their gaps narrowed.
+    true_weights: Float64s
+    is_narrowed: Bool
     scores: Float64s  # (n_outputs, n_rows)
     #: The loss's one parameter, which a kernel may change.
     parameter: Float64s
@@ -65,6 +74,7 @@ class Fit(NamedTuple):
     #: The weight that a round's sample is expected to have.
     sample_weight: Float64
     min_hessian: Float64
+    brakes: Brakes
     l2: Float64
 
 
@@ -145,6 +155,9 @@ def _keep_losses(job: Job, fit: Fit, task: Int32, buffers: _Buffers) -> None:
     chunk = chunk_at(task, job.table.n_rows)
     losses = buffers.gradients
     weights = buffers.hessians
+    if fit.is_narrowed:
+        for i in range(team.lane(), chunk.n, team.size()):
+            buffers.weights[i] = fit.true_weights[chunk.first + i]
     for role in range(fit.n_roles):
         for i in range(team.lane(), chunk.n, team.size()):
             is_own = job.inputs.roles[chunk.first + i] == role
@@ -175,7 +188,11 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
     parameter = fit.parameter[0]
     amounts = _amounts_of(job, 0, chunk.first)
     for i in range(team.lane(), chunk.n, team.size()):
-        terms = FORMULA(fit.y[chunk.first + i], fit.scores[chunk.first + i], parameter)
+        y = fit.y[chunk.first + i]
+        raw = fit.scores[chunk.first + i]
+        terms = FORMULA(y, raw, parameter)
+        if BRAKES:
+            terms = braked(terms, y, raw, fit.brakes)
         buffers.values[i] = terms.value
         hessian = fit.min_hessian if terms.hessian < fit.min_hessian else terms.hessian
         _note(job, amounts, buffers, i, terms.gradient, hessian)
@@ -235,10 +252,16 @@ def _is_finite(value: Float64) -> Bool:
 
 def _exponent_for(total: Float64) -> Int32:
     """Of the power of two that scales a total to the bits that it may fill."""
-    bits = int32(_WIDE_BITS)
+    bits = int32(WIDE_BITS)
     if PACKED:
-        bits = int32(_PACKED_BITS)
+        bits = int32(PACKED_BITS)
     return min(bits - exponent_above(total), int32(1000)) if total > 0 else int32(0)
+
+
+def _to_integer(value: Float64) -> Int64:
+    if PACKED:
+        return nearest(value)
+    return nearest(value) if magnitude(value) < _WHOLE_FROM else int64(value)
 
 
 def quantise_gradients(task: Int32, job: Job, fit: Fit) -> None:
@@ -254,10 +277,12 @@ def quantise_gradients(task: Int32, job: Job, fit: Fit) -> None:
     residuals = _amounts_of(job, output, chunk.first)
     hessians = team.tail(residuals, job.table.n_rows)
     for i in range(team.lane(), chunk.n, team.size()):
-        residual = nearest(
+        residual = _to_integer(
             team.from_bits(residuals[i]) * residual_scale if is_sound else float64(0)
         )
-        hessian = nearest(team.from_bits(hessians[i]) * hessian_scale if is_sound else float64(0))
+        hessian = _to_integer(
+            team.from_bits(hessians[i]) * hessian_scale if is_sound else float64(0)
+        )
         if PACKED:
             residuals[i] = residual * (int64(1) << 32) + max(hessian, int64(1))
         else:

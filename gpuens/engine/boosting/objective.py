@@ -11,6 +11,7 @@ from ..levels.grower import Step
 from . import gradients
 from .chunks import n_chunks
 from .gradients import Fit, Given
+from .zeros import NO_BRAKES
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Objective:
     damping: float = 1.0
     #: Keeps rows on which the loss is nearly straight from winning splits with huge steps.
     min_hessian: float = 0.0
+    #: Whether zeros could drag scores down without end, and `Brakes.curving` if all rows are zeros.
+    brakes_zeros: bool = False
+    curving: float = 0.0
     #: What is reported, as a multiple of the loss.
     score_factor: float = 1.0
     #: If not 0, leaves are this quantile of their residuals.
@@ -37,7 +41,8 @@ def _n_tasks(grower: LevelGrower) -> int:
 
 
 def by_formula(formula: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
-    return [grower.prepare(gradients.EVALUATE_FORMULA, _n_tasks(grower), fit, formula=formula)]
+    options = {"formula": formula, "brakes": fit.brakes != NO_BRAKES}
+    return [grower.prepare(gradients.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
 
 
 def by_softmax(grower: LevelGrower, fit: Fit) -> list[Step]:

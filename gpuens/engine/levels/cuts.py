@@ -200,13 +200,17 @@ def _forbid_small_leaves(search: Search, places: Places, tally: Tally, mass: Int
     sizes = team.scratch(int64, N_BINS)
     rules = search.rules
     total = _accumulate(search, search.n_planes, places, sizes)
-    weight = total >> 32 if rules.weighs_apart else mass
+    count_mask = (int64(1) << rules.count_bits) - 1
+    weight = total >> rules.count_bits if rules.weighs_apart else mass
     whole = search.root_weight if search.root_weight > 0 else weight
     needed = rules.min_weight_fraction * float64(whole)
     for place in range(team.lane(), places.n, team.size()):
-        n_left = sizes[place] & LOW_HALF
-        left = sizes[place] >> 32 if rules.weighs_apart else left_of(tally, place).mass
-        is_large = min(n_left, (total & LOW_HALF) - n_left) >= rules.min_rows_leaf
+        n_left = sizes[place] & count_mask
+        left = (
+            sizes[place] >> rules.count_bits if rules.weighs_apart else left_of(tally, place).mass
+        )
+        is_large = min(n_left, (total & count_mask) - n_left) >= rules.min_rows_leaf
+        is_large |= count_mask == 0
         is_large &= float64(min(left, weight - left)) >= needed
         tally.merits[place] = tally.merits[place] if is_large else int64(NO_CUT)
     return weight

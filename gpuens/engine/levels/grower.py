@@ -36,6 +36,7 @@ class Statistics:
     n_classes: int = 0
     entropy: bool = False
     packed: bool = False
+    count_bits: int = 32
     #: The weights in `Inputs.sizes` are the rows' own, not their masses.
     weighs_apart: bool = False
     #: Whether the weights of leaves must be summed from `Inputs.sizes`, as rows differ in weight.
@@ -111,6 +112,7 @@ class LevelGrower:
             max_value=statistics.max_value,
             directions=device.to_device(free if limits.directions is None else limits.directions),
             has_sizes=limits.min_rows_leaf > 1 or limits.min_weight_fraction_leaf > 0,
+            count_bits=statistics.count_bits,
             weighs_apart=statistics.weighs_apart,
         )
         n_outputs, n_sums = statistics.n_outputs, statistics.n_classes or int(statistics.weighted)

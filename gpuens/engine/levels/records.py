@@ -10,8 +10,8 @@ Each row brings an integer *amount* to one or more *planes* of a node's histogra
 - packed: residual << 32 | hessian, to plane 0;
 - otherwise: the residual to plane 0, and the hessian to plane 1.
 
-If leaves have a minimum size, a last plane sums weight << 32 | 1. A row's *mass* is its weight by
-class, and its hessian otherwise. It is at least 1, so a side with no mass has no rows.
+If leaves have a minimum size, a last plane sums weight << count_bits | 1. A row's *mass* is its
+weight by class, and its hessian otherwise. It is at least 1, so a side with no mass has no rows.
 
 Nodes are numbered as they are made, and siblings are neighbours.
 """
@@ -64,6 +64,8 @@ class Rules(NamedTuple):
     max_value: Float64
     directions: Int8s
     has_sizes: Bool
+    #: The low bits of a size, which count rows. There may be none if one row is enough for a leaf.
+    count_bits: Int32
     #: Weights are in the plane of sizes, since mass is something else.
     weighs_apart: Bool
 

@@ -202,7 +202,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
             else:
                 total = int64(0)
                 for i in range(team.lane(), span.n, team.size()):
-                    total += job.inputs.sizes[items[i]] >> 32
+                    total += job.inputs.sizes[items[i]] >> job.rules.count_bits
                 total = team.sum(total)
                 if team.lane() == 0:
                     team.global_add(totals, 0, total)
