@@ -242,7 +242,7 @@ def most_isolated(max_bins: int) -> int:
 
 def _values_of(X: Any, rows: np.ndarray, crew: Crew) -> np.ndarray:
     """Collective: those of all members' `rows`, as a block has them; shape (n_features, n)."""
-    own = dense_floats(on_host(X[rows])) if len(rows) else np.empty((0, X.shape[1]))
+    own = dense_floats(on_host(X[rows.tolist()])) if len(rows) else np.empty((0, X.shape[1]))
     return np.ascontiguousarray(np.concatenate(crew.gather(own)).T, np.float64)
 
 
