@@ -26,6 +26,7 @@ from . import datasets
 #: What a multiprocessor of an H100 holds.
 _REGISTERS, _LANES, _TEAMS, _SCRATCH = 65536, 2048, 32, 228 << 10
 _SCRATCH_RESERVED = 1024
+_ARRAY_METHODS = "astype", "copy", "fill", "sort", "__add__", "__getitem__", "__setitem__"
 
 WORKLOADS = {
     "Forest, depth 16": gpuens.RandomForestClassifier(max_depth=16),
@@ -46,13 +47,21 @@ class StandIn(Device):
         self._arrays: list[Any] = []
         arrays = {name: self._on_device(x) for name, x in vars(np).items() if callable(x)}
         self.xp = SimpleNamespace(**arrays)
+        methods = {name: self._on_device(getattr(np.ndarray, name)) for name in _ARRAY_METHODS}
+        self._array_class = type("DeviceArray", (np.ndarray,), methods)
+        self._is_timing = False
 
     def _on_device(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*arguments: Any, **more: Any) -> Any:
-            start = time.perf_counter()
+            if self._is_timing:
+                return function(*arguments, **more)
+            start, self._is_timing = time.perf_counter(), True
             result = function(*arguments, **more)
-            self.costs["device seconds"] += time.perf_counter() - start
             self._arrays.append(result)  # giving memory back would count as the host's time
+            if type(result) is np.ndarray:
+                result = result.view(self._array_class)
+            self.costs["device seconds"] += time.perf_counter() - start
+            self._is_timing = False
             return result
 
         return timed
@@ -79,7 +88,7 @@ class StandIn(Device):
     def to_host(self, array: Any) -> np.ndarray:
         self.costs["waits"] += 1
         self.costs["bytes down"] += array.nbytes
-        return self.xp.array(array)
+        return np.asarray(self.xp.array(array))
 
     def _holds(self, array: Any) -> bool:
         return self._cpu._holds(array)

@@ -130,8 +130,10 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
         weights = apply_class_weight(
             self.class_weight, [self.classes_], labels[:, None], weights, weights, crew
         )
-        is_present = crew.most(np.bincount(labels, weights, self.n_classes_) > 0)
-        if learns and is_present.sum() < 2:
+        n_present = self.n_classes_
+        if weights is not None:
+            n_present = crew.most(np.bincount(labels, weights, self.n_classes_) > 0).sum()
+        if learns and n_present < 2:
             raise ValueError("y has 1 class with a positive weight, but at least 2 are required.")
         return labels.astype(np.float64), weights
 

@@ -407,7 +407,10 @@ class Exponential(_Compiled):
 
 
 def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int, crew: Crew) -> np.ndarray:
-    totals = crew.totals(
-        np.asarray(y, np.intp), None if weights is None else np.asarray(weights), n_classes
-    )
+    if weights is None and n_classes == 2:  # several times sooner than a count by class
+        n_positive = np.count_nonzero(np.equal(y, 1))
+        totals = crew.sum(np.array([len(y) - n_positive, n_positive]))
+    else:
+        weights = None if weights is None else np.asarray(weights)
+        totals = crew.totals(np.asarray(y, np.intp), weights, n_classes)
     return links.log(np.maximum(totals / totals.sum(), _RAREST))

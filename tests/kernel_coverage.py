@@ -7,7 +7,17 @@ from .backend.kernels import all_kernels, variants
 from .emulator.branches import probed_source
 
 #: No GPU launches these.
-CPU_ONLY = {"apply_formula", "apply_softmax", "check_candidates", "predict_tiles"}
+CPU_ONLY = {
+    "apply_formula",
+    "apply_softmax",
+    "check_candidates",
+    "choose_best_first",
+    "choose_by_cost",
+    "predict_tiles",
+    "take_exp",
+    "take_log",
+    "take_softmax",
+}
 
 
 def all_branches():

@@ -11,6 +11,7 @@ from benchmarks.contenders import contenders
 from benchmarks.gpu_check import Stage
 from benchmarks.grid import sampled_cases
 from gpuens.backend import cpu
+
 from .extras import require
 
 
@@ -113,8 +114,6 @@ def test_the_plan_of_a_gpu_fit(emulate, capsys):
 
 
 def test_explanations_are_timed_beside_shaps(capsys):
-    require("benchmarks.explain").main(
-        ["--rows=100", "--device=cpu"]
-    )
+    require("benchmarks.explain").main(["--rows=100", "--device=cpu"])
     differences = [line.split(" | ")[5] for line in capsys.readouterr().out.splitlines()[2:]]
     assert len(differences) == 7 and max(map(float, differences)) < 1e-9

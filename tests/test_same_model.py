@@ -147,7 +147,8 @@ def test_a_gpu_boosts_as_the_cpu_does(gpu, model, rough):
     )
     assert_same_trees(ours, expected)
     names = "train_score_", "validation_score_", "estimator_weights_"
-    assert (present := [name for name in names if hasattr(expected, name)])
+    present = [name for name in names if hasattr(expected, name)]
+    assert present
     for name in present:
         assert np.array_equal(getattr(ours, name), getattr(expected, name))
 

@@ -46,7 +46,9 @@ def applicable_checks():
             name = check.func.__name__
             if name.endswith("_decision_function") and not hasattr(instance, "decision_function"):
                 continue
-            marks = [pytest.mark.xfail(reason=failures[name], strict=True)] if name in failures else []
+            marks = (
+                [pytest.mark.xfail(reason=failures[name], strict=True)] if name in failures else []
+            )
             yield pytest.param(instance, check, marks=marks, id=f"{type(instance).__name__}-{name}")
 
 

@@ -27,7 +27,7 @@ from ..backend.dialect import (
 )
 from ..backend.foreign import on_host
 from .arithmetic import INFINITY_BITS, between, exp, log
-from .columns import Block, Values, dense_floats, map_columns, n_parts
+from .columns import Block, Values, dense_floats, map_columns, n_parts, part_at, rows_of
 from .crew import ALONE, Crew
 from .sorting import sort_rows
 
@@ -109,7 +109,8 @@ def _place_edges(
 ) -> Int32:
     """Count the edges that these marks give, up to a little past `limit`."""
     n_edges = int32(0)
-    for start in range(0, n_marks, team.size()):
+    start = int32(0)
+    while start < n_marks and n_edges <= limit:
         mark = start + team.lane()
         below = int32(0)
         above = int32(0)
@@ -130,8 +131,9 @@ def _place_edges(
         if writes and above > 0:
             edges[1 + n_edges + earlier + int32(below > 0)] = _edge_before(ordered, above)
         n_edges += n_more
-        if n_edges > limit:
-            break
+        start += team.size()
+        if n_marks >= n and start < n:  # the rest of a run of equal values brings no edge
+            start = _count_below(ordered, n, ordered[start - 1], True)
     return n_edges
 
 
@@ -202,16 +204,15 @@ def find_edges(task: Int32, block: Block, edges: Edges) -> None:
 def assign_bins(task: Int32, block: Block, edges: Edges, output: Output) -> None:
     """Binary searches advance together, a step at a time, so that none waits for its loads."""
     found = team.scratch(int32, _TILE)
-    column = task // n_parts(block)
+    part = part_at(block, task)
+    column = part.column
     own = team.tail(edges.values, int64(column) * N_BINS)
     categorical = edges.categorical[column] != 0
     n_steps = int32(0) if categorical else team.bit_length(edges.n_bins[column] - 2)
-    first = int64(task % n_parts(block)) * block.rows_per_task
-    last = min(first + block.rows_per_task, int64(block.n_rows))
-    for start in range(first, last, _TILE):
+    for start in range(part.first, part.last, _TILE):
         values = team.tail(block.values, int64(column) * block.n_rows + start)
         bins = team.tail(output.bins, column * output.n_rows + start)
-        n = int32(min(last - start, int64(_TILE)))
+        n = int32(min(part.last - start, int64(_TILE)))
         for i in range(team.lane(), n, team.size()):
             found[i] = int32(values[i]) if categorical and values[i] >= 0 else int32(0)
         for step in range(n_steps - 1, -1, -1):
@@ -242,7 +243,7 @@ def most_isolated(max_bins: int) -> int:
 
 def _values_of(X: Any, rows: np.ndarray, crew: Crew) -> np.ndarray:
     """Collective: those of all members' `rows`, as a block has them; shape (n_features, n)."""
-    own = dense_floats(on_host(X[rows.tolist()])) if len(rows) else np.empty((0, X.shape[1]))
+    own = dense_floats(on_host(rows_of(X, rows))) if len(rows) else np.empty((0, X.shape[1]))
     return np.ascontiguousarray(np.concatenate(crew.gather(own)).T, np.float64)
 
 

@@ -121,8 +121,12 @@ def _few_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     whole = y.astype(np.intp)
     if y.dtype.kind == "f" and (whole != y).any():
         return None
-    whole -= int(lowest)
-    is_present = np.bincount(whole) > 0
+    if lowest:
+        whole -= int(lowest)
+    n_values = int(highest - lowest) + 1
+    is_present = np.ones(n_values, bool)  # as the lowest and the highest are
+    if n_values > 2:
+        is_present = np.bincount(whole) > 0
     classes = (np.flatnonzero(is_present) + int(lowest)).astype(y.dtype)
     return classes, whole if is_present.all() else (np.cumsum(is_present) - 1)[whole]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend import Device, Launch
+from ...backend import Device, Kernel, Launch
 from .. import bins
 from ..crew import Crew
 from ..growth import Limits
@@ -30,6 +30,7 @@ from .gradients import (
     History,
 )
 from .objective import Objective
+from .order_statistics import N_SHARED_STEPS, shared_passes
 from .tallies import no_tallies
 from .zeros import NO_BRAKES, brakes_for
 
@@ -120,6 +121,7 @@ class GradientRounds:
             revalue = self._revaluation(residuals)
             if objective.inlier_share:
                 aim.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
+                aim += self._shared_steps(quantiles.NARROW_HUBER_REACH, 1, residuals)
                 aim.append(prepare(quantiles.SET_HUBER_REACH, 1, fit, residuals))
                 reaim = [*derive, *self._adding_up(History(self.history, False))]
         self.opening = [*aim, *derive, *record]
@@ -234,22 +236,49 @@ class GradientRounds:
             if not self.is_packed:
                 total, bits = task.crew.total(self.weights[: task.n_fitted]), WIDE_BITS
             row_weights = to_device(integer_weights(self.weights, total, bits)[0])
+        layout, n_teams = self.grower.layout, min(self.grower.layout.max_nodes, _MAX_LEAF_TEAMS)
+        ends = np.minimum(np.arange(layout.n_blocks + 1) * layout.block_rows, task.n_fitted)
+        n_parts = self._n_parts(n_teams)
+        n_shared = min(layout.max_nodes, quantiles.MAX_SHARED_NODES) if n_parts > 1 else 1
         return quantiles.Residuals(
-            row_weights,
-            xp.empty(len(task.y), np.float64),
-            xp.empty(len(task.y), np.int64),
-            xp.full(1, task.n_fitted, np.int64),
-            task.objective.leaf_quantile,
-            task.objective.inlier_share,
-            min(self.grower.layout.max_nodes, _MAX_LEAF_TEAMS),
+            row_weights=row_weights,
+            values=xp.empty(len(task.y), np.float64),
+            weights=xp.empty(len(task.y), np.int64),
+            blocks=to_device(ends[:-1] << 32 | np.diff(ends)),
+            leaf_quantile=task.objective.leaf_quantile,
+            inlier_share=task.objective.inlier_share,
+            pulls=xp.zeros((layout.max_nodes, 2), np.int64),
+            passes=shared_passes(self.device, n_shared),
+            shared_from_rows=self.device.tuning.rows_per_task if n_parts > 1 else task.n_fitted,
+            n_parts=n_parts,
+            n_leaf_teams=n_teams,
         )
 
-    def _revaluation(self, residuals: quantiles.Residuals) -> list[Launch]:
-        prepare, n_blocks = self.grower.prepare, self.grower.layout.n_blocks
-        launches = [
-            prepare(quantiles.GATHER_RESIDUALS, n_blocks, self.fit, residuals),
-            prepare(quantiles.REVALUE_LEAVES, residuals.n_teams, self.fit, residuals),
+    def _n_parts(self, n_samples: int) -> int:
+        """Into which each sample is cut, so that together they keep the device busy."""
+        n_wanted = self.device.tuning.enough_tasks * self.device.n_workers
+        return max(min(n_wanted // n_samples, self.grower.layout.n_blocks), 1)
+
+    def _shared_steps(
+        self, kernel: Kernel, n_samples: int, residuals: quantiles.Residuals
+    ) -> list[Launch]:
+        n_parts = self._n_parts(n_samples)
+        return [
+            self.grower.prepare(kernel, n_samples * n_parts, residuals, quantiles.Step(x, n_parts))
+            for x in range(N_SHARED_STEPS)
         ]
+
+    def _revaluation(self, residuals: quantiles.Residuals) -> list[Launch]:
+        prepare, n_teams = self.grower.prepare, residuals.n_leaf_teams
+        n_blocks = self.grower.layout.n_blocks
+        launches = [prepare(quantiles.GATHER_RESIDUALS, n_blocks, self.fit, residuals)]
+        if residuals.n_parts > 1:
+            launches += self._shared_steps(quantiles.NARROW_LEAVES, n_teams, residuals)
+        launches.append(prepare(quantiles.REVALUE_LEAVES, n_teams, residuals))
+        if residuals.inlier_share:
+            n_tasks = n_teams * residuals.n_parts
+            launches.append(prepare(quantiles.SUM_PULLS, n_tasks, self.fit, residuals))
+            launches.append(prepare(quantiles.PULL_LEAVES, 1, self.fit, residuals))
         if self.task.limits.directions is not None:
             launches.append(prepare(quantiles.RESTORE_MONOTONY, 1))
         return launches

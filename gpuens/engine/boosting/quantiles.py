@@ -3,15 +3,27 @@
 from typing import NamedTuple
 
 from ...backend import Kernel, team
-from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int32, int64
-from ..arithmetic import INFINITY_BITS, clip, from_order, magnitude, to_order
+from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int64
+from ..arithmetic import clip, magnitude
 from ..levels.frontier import child_bud, isolates_missing
-from ..levels.records import IN_BAG, LOW_HALF, Job, Tree
+from ..levels.records import IN_BAG, Job, Tree
 from ..levels.views import current_tree, items_at, span_of
 from .chunks import chunk_at
 from .gradients import Fit
+from .order_statistics import (
+    Sample,
+    SharedPasses,
+    finish_shared,
+    first_of,
+    last_of,
+    part_of,
+    passes_of,
+    quantile_of,
+    take_shared_step,
+)
 
-_BUCKETS = 256
+#: Later nodes are in trees of so many leaves that a team for each is enough.
+MAX_SHARED_NODES = 511
 
 
 class Residuals(NamedTuple):
@@ -20,108 +32,23 @@ class Residuals(NamedTuple):
     #: These two are laid out as the items are, so that each node's are contiguous in each block.
     values: Float64s
     weights: Int64s
-    #: One span that covers them all.
-    whole: Int64s
+    #: The fitted rows as a span per block.
+    blocks: Int64s
     leaf_quantile: Float64
     #: For Huber's loss, the share of the residuals that count as inliers; else 0.
     inlier_share: Float64
-    n_teams: Int32
+    #: By node: the weighted sum of the distances from its value, and the weight. Zero at rest.
+    pulls: Int64s
+    passes: SharedPasses
+    #: A leaf of more rows than this is cut into `n_parts`.
+    shared_from_rows: Int64
+    n_parts: Int32
+    n_leaf_teams: Int32
 
 
-class Sample(NamedTuple):
-    """Some stretches of the residuals."""
-
-    residuals: Residuals
-    spans: Int64s
-    span_step: Int64
-    n_spans: Int32
-
-
-class _Range(NamedTuple):
-    low: Float64
-    high: Float64
-
-
-def _first_of(sample: Sample, index: Int32) -> Int64:
-    return sample.spans[index * sample.span_step] >> 32
-
-
-def _last_of(sample: Sample, index: Int32) -> Int64:
-    return _first_of(sample, index) + (sample.spans[index * sample.span_step] & LOW_HALF)
-
-
-def _bucket(value: Float64, bounds: _Range) -> Int32:
-    """0 below the bounds, and `_BUCKETS - 1` above them."""
-    share = (clip(value, bounds.low, bounds.high) - bounds.low) / (bounds.high - bounds.low)
-    return int32(share * (_BUCKETS - 3)) + int32(value >= bounds.low) + int32(value > bounds.high)
-
-
-def _range_in(sample: Sample, bounds: _Range, bucket: Int32) -> _Range:
-    """Of the values in this bucket, or of all if it is -1."""
-    infinity = team.from_bits(INFINITY_BITS)
-    low = to_order(infinity)
-    high = to_order(-infinity)
-    for index in range(sample.n_spans):
-        for i in range(
-            _first_of(sample, index) + team.lane(), _last_of(sample, index), team.size()
-        ):
-            value = sample.residuals.values[i]
-            is_inside = (bucket < 0) | (_bucket(value, bounds) == bucket)
-            low = min(low, to_order(value if is_inside else infinity))
-            high = max(high, to_order(value if is_inside else -infinity))
-    return _Range(from_order(team.min(low)), from_order(team.max(high)))
-
-
-def _bucket_reaching(weights: Int64s, quantile: Float64) -> Int32:
-    total = int64(0)
-    for start in range(0, _BUCKETS, team.size()):
-        bucket = start + team.lane()
-        earlier, added = team.running_sum(weights[bucket])
-        weights[bucket] += total + earlier
-        total += added
-    n_short = int32(0)
-    for bucket in range(team.lane(), _BUCKETS, team.size()):
-        n_short += int32(float64(weights[bucket]) < quantile * float64(total))
-    return min(max(team.sum(n_short), int32(1)), int32(_BUCKETS - 2))
-
-
-def _quantile(sample: Sample, quantile: Float64) -> Float64:
-    """The lowest value with this share of the weight at or below it; 0 if there are no values.
-
-    Each pass spreads buckets over the range that is still open, and keeps one.
-    """
-    weights = team.scratch(int64, _BUCKETS)
-    bounds = _range_in(sample, _Range(0, 1), -1)
-    while bounds.low < bounds.high:
-        for bucket in range(team.lane(), _BUCKETS, team.size()):
-            weights[bucket] = 0
-        team.sync()
-        for index in range(sample.n_spans):
-            for i in range(
-                _first_of(sample, index) + team.lane(), _last_of(sample, index), team.size()
-            ):
-                team.add(
-                    weights,
-                    _bucket(sample.residuals.values[i], bounds),
-                    sample.residuals.weights[i],
-                )
-        team.sync()
-        bounds = _range_in(sample, bounds, _bucket_reaching(weights, quantile))
-    return bounds.low if bounds.low == bounds.high else float64(0)
-
-
-def _pull(sample: Sample, centre: Float64, reach: Float64) -> Float64:
-    """The weighted mean of the distances from `centre`, each held within `reach`."""
-    total = int64(0)
-    weight = int64(0)
-    for index in range(sample.n_spans):
-        for i in range(
-            _first_of(sample, index) + team.lane(), _last_of(sample, index), team.size()
-        ):
-            share = clip(sample.residuals.values[i] - centre, -reach, reach) / reach
-            total += int64(share * float64(sample.residuals.weights[i]))
-            weight += sample.residuals.weights[i]
-    return reach * (float64(team.sum(total)) / float64(max(team.sum(weight), int64(1))))
+class Step(NamedTuple):
+    number: Int32
+    n_parts: Int32
 
 
 def _weight_of(fit: Fit, residuals: Residuals, row: Int64) -> Int64:
@@ -136,8 +63,17 @@ def gather_distances(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> N
         residuals.weights[row] = _weight_of(fit, residuals, row) if in_bag else int64(0)
 
 
+def _all_rows(job: Job, residuals: Residuals) -> Sample:
+    return Sample(residuals.values, residuals.weights, residuals.blocks, 1, job.layout.n_blocks)
+
+
+def narrow_huber_reach(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+    part = part_of(_all_rows(job, residuals), task, step.n_parts)
+    take_shared_step(part, residuals.inlier_share, residuals.passes, step.number)
+
+
 def set_huber_reach(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
-    reach = _quantile(Sample(residuals, residuals.whole, 0, 1), residuals.inlier_share)
+    reach = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
     if team.lane() == 0:
         fit.parameter[0] = reach
 
@@ -158,18 +94,74 @@ def _is_leaf(tree: Tree, node: Int32) -> Bool:
     return tree.store.owners[node] == node and (child == 0 or tree.store.owners[child] == node)
 
 
-def revalue_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+def _rows_of(job: Job, tree: Tree, residuals: Residuals, leaf: Int32) -> Sample:
+    spans = team.tail(tree.work.spans, leaf)
+    step = 2 * job.layout.max_nodes
+    return Sample(residuals.values, residuals.weights, spans, step, job.layout.n_blocks)
+
+
+def _is_shared(tree: Tree, residuals: Residuals, leaf: Int32) -> Bool:
+    return leaf < MAX_SHARED_NODES and tree.store.n_rows[leaf] > residuals.shared_from_rows
+
+
+def narrow_leaves(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
     tree = current_tree(job, 0)
-    layout = job.layout
-    for node in range(task, tree.work.progress[0].n_nodes, residuals.n_teams):
+    for node in range(task // step.n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
+        if _is_leaf(tree, node) and _is_shared(tree, residuals, node):
+            part = part_of(_rows_of(job, tree, residuals, node), task % step.n_parts, step.n_parts)
+            passes = passes_of(residuals.passes, node)
+            take_shared_step(part, residuals.leaf_quantile, passes, step.number)
+
+
+def revalue_leaves(task: Int32, job: Job, residuals: Residuals) -> None:
+    tree = current_tree(job, 0)
+    for node in range(task, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
         if _is_leaf(tree, node):
-            spans = team.tail(tree.work.spans, node)
-            sample = Sample(residuals, spans, 2 * layout.max_nodes, layout.n_blocks)
-            value = _quantile(sample, residuals.leaf_quantile)
-            if residuals.inlier_share > 0 and fit.parameter[0] > 0:
-                value += _pull(sample, value, fit.parameter[0])
+            sample = _rows_of(job, tree, residuals, node)
+            if _is_shared(tree, residuals, node):
+                passes = passes_of(residuals.passes, node)
+                value = finish_shared(sample, residuals.leaf_quantile, passes)
+            else:
+                value = quantile_of(sample, residuals.leaf_quantile)
             if team.lane() == 0:
                 tree.store.values[node] = value
+
+
+def _add_pulls(sample: Sample, centre: Float64, reach: Float64, pulls: Int64s) -> None:
+    """Distances from `centre` are held within `reach`, and count as shares of it."""
+    total = int64(0)
+    weight = int64(0)
+    for index in range(sample.n_spans):
+        for i in range(first_of(sample, index) + team.lane(), last_of(sample, index), team.size()):
+            share = clip(sample.values[i] - centre, -reach, reach) / reach
+            total += int64(share * float64(sample.weights[i]))
+            weight += sample.weights[i]
+    total = team.sum(total)
+    weight = team.sum(weight)
+    if team.lane() == 0:
+        team.global_add(pulls, 0, total)
+        team.global_add(pulls, 1, weight)
+
+
+def sum_pulls(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    tree = current_tree(job, 0)
+    n_parts = residuals.n_parts
+    for node in range(task // n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
+        if _is_leaf(tree, node) and fit.parameter[0] > 0:
+            part = part_of(_rows_of(job, tree, residuals, node), task % n_parts, n_parts)
+            pulls = team.tail(residuals.pulls, 2 * int64(node))
+            _add_pulls(part, tree.store.values[node], fit.parameter[0], pulls)
+
+
+def pull_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Huber's leaf is the median, plus the mean of the clipped distances from it."""
+    tree = current_tree(job, 0)
+    for node in range(team.lane(), tree.work.progress[0].n_nodes, team.size()):
+        pulls = team.tail(residuals.pulls, 2 * int64(node))
+        if pulls[1] > 0:
+            tree.store.values[node] += fit.parameter[0] * (float64(pulls[0]) / float64(pulls[1]))
+            pulls[0] = 0
+            pulls[1] = 0
 
 
 def restore_monotony(task: Int32, job: Job) -> None:
@@ -199,7 +191,11 @@ def restore_monotony(task: Int32, job: Job) -> None:
 
 
 GATHER_DISTANCES = Kernel(gather_distances, lanes=256)
+NARROW_HUBER_REACH = Kernel(narrow_huber_reach, lanes=256)
 SET_HUBER_REACH = Kernel(set_huber_reach, lanes=256)
 GATHER_RESIDUALS = Kernel(gather_residuals, lanes=256)
+NARROW_LEAVES = Kernel(narrow_leaves, lanes=256)
 REVALUE_LEAVES = Kernel(revalue_leaves, lanes=256)
+SUM_PULLS = Kernel(sum_pulls, lanes=256)
+PULL_LEAVES = Kernel(pull_leaves, lanes=256)
 RESTORE_MONOTONY = Kernel(restore_monotony)

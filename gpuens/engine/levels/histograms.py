@@ -78,7 +78,7 @@ def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
                 row = int64(items[i])
                 cells = team.tail(_cells_for(job, pass_, row), first * STRIDE)
                 bins = team.tail(table, row * job.table.row_bytes)
-                _add_quad(cells, bins, pass_.amounts[row], is_shared)
+                _add_quad(cells, bins, team.not_scratch(pass_.amounts)[row], is_shared)
 
 
 def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
@@ -93,7 +93,7 @@ def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
         row = int64(items[i])
         bins = team.tail(table, row * job.table.row_bytes)
         cells = _cells_for(job, pass_, row)
-        amount = pass_.amounts[row]
+        amount = team.not_scratch(pass_.amounts)[row]
         for first in range(0, n_features & -QUAD, QUAD):
             _add_quad(team.tail(cells, first * STRIDE), team.tail(bins, first), amount, False)
         for feature in range(n_features & -QUAD, n_features):
@@ -148,7 +148,12 @@ def _add_drawn(
             first = int64(feature - pass_.first_feature) * STRIDE
             for i in range(team.lane(), n, team.size()):
                 cells = _cells_for(job, pass_, items[i])
-                _add(cells, first + column[items[i]], pass_.amounts[items[i]], is_shared)
+                _add(
+                    cells,
+                    first + column[items[i]],
+                    team.not_scratch(pass_.amounts)[items[i]],
+                    is_shared,
+                )
 
 
 def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) -> Pass:
