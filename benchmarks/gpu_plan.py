@@ -15,9 +15,11 @@ from unittest import mock
 import numpy as np
 
 import gpuens
-from gpuens.backend import Device, Launch, cuda, gpus, nvrtc
-from gpuens.backend.cpu import Cpu
-from gpuens.backend.cuda_source import cuda_source
+from gpuens.backend import Device, Launch
+from gpuens.backend.cpu.device import Cpu
+from gpuens.backend.cuda import device as cuda
+from gpuens.backend.cuda import nvrtc, probe
+from gpuens.backend.cuda.source import cuda_source
 from gpuens.backend.kernel import Variant
 from gpuens.engine.boosting import chunks
 
@@ -105,7 +107,7 @@ def rehearse(model: Any, X: Any, y: Any, batch_bytes: int) -> StandIn:
     """Rounds come in the batches of a device that outruns the host."""
     device = StandIn(batch_bytes)
     with (
-        mock.patch.object(gpus, "open_gpu", lambda index: device),
+        mock.patch.object(probe, "open_gpu", lambda index: device),
         mock.patch.object(chunks, "_BATCH_SECONDS", np.inf),
     ):
         start = time.perf_counter()

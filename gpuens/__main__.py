@@ -9,7 +9,8 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.model_selection import train_test_split
 
 import gpuens
-from gpuens.backend import get_device
+
+from .backend import get_device
 
 
 def _fit_and_score(model: Any, data: list[Any]) -> tuple[float, float]:

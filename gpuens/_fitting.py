@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimator import Estimator
-from .backend.gpus import release_memory
+from .backend.cuda.probe import release_memory
 from .engine.sampling import Bootstrap
 
 _MAX_DRAWS = 2**31 - 1

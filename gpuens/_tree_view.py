@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .backend.cpu import Cpu
+from .backend.cpu.device import Cpu
 from .engine import prediction
 from .engine.trees import (
     MISSING_LEFT,

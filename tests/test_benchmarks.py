@@ -10,7 +10,7 @@ from benchmarks import gpu_check, gpu_probes, scaling
 from benchmarks.contenders import contenders
 from benchmarks.gpu_check import Stage
 from benchmarks.grid import sampled_cases
-from gpuens.backend import cpu
+from gpuens.backend.cpu import device as cpu
 
 from .extras import require
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .gpus import cuda_backend
+from .cuda.probe import cuda_backend
 
 #: DLPack's codes for a GPU's own memory, and for managed memory.
 _CUDA_KINDS = (2, 13)

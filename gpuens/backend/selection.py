@@ -5,8 +5,8 @@ import re
 import warnings
 from typing import Any, NamedTuple
 
-from . import gpus
-from .cpu import Cpu
+from .cpu.device import Cpu
+from .cuda import probe
 from .device import Device
 from .foreign import adopt, is_on_gpu
 
@@ -37,7 +37,7 @@ def _repays_a_gpu(work: Work, cpu: Cpu) -> bool:
     allowed = _JOB_SECONDS + work.n_launches * _LAUNCH_SECONDS + work.n_bytes * _BYTE_SECONDS
     if work.core_seconds < allowed or (saved := work.core_seconds / cpu.n_workers - allowed) < 0:
         return False
-    if _forgone_seconds + saved >= _START_SECONDS or gpus.is_cuda_running():
+    if _forgone_seconds + saved >= _START_SECONDS or probe.is_cuda_running():
         return True
     _forgone_seconds += saved
     return False
@@ -62,7 +62,7 @@ def get_device(
     cpu = Cpu(n_jobs)
     if name == "cpu" or (name == "auto" and not _repays_a_gpu(work, cpu)):
         return cpu
-    gpu = gpus.open_gpu(None if match[1] is None else int(match[1]))
+    gpu = probe.open_gpu(None if match[1] is None else int(match[1]))
     if isinstance(gpu, Device):
         return gpu
     if name != "auto":

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import Kernel, team
-from ..backend.cpu import Cpu
+from ..backend.cpu.device import Cpu
 from ..backend.dialect import Float64, Float64s, Int32, Int64, float64, int64
 from .arithmetic import INFINITY_BITS, magnitude
 from .arithmetic import exp as _near_exp

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..backend import Kernel, team
-from ..backend.cpu import Cpu
+from ..backend.cpu.device import Cpu
 from ..backend.dialect import (
     Bool,
     Float64,

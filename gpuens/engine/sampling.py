@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend import Device, Kernel, team
-from ..backend.cpu import Cpu
+from ..backend.cpu.device import Cpu
 from ..backend.dialect import (
     Bool,
     Float64s,

@@ -7,7 +7,7 @@ from typing import Any, cast
 from sklearn import get_config
 from sklearn.utils._array_api import get_namespace_and_device
 
-from ..backend.gpus import release_memory
+from ..backend.cuda.probe import release_memory
 
 
 def follows_input[Method: Callable[..., Any]](method: Method) -> Method:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numba import types
 
-from gpuens.backend import cpu_compiler
+from gpuens.backend.cpu import compiler as cpu_compiler
 from gpuens.backend.dialect import Int32, Int32s, Int64, UInt16s, uint64
 
 from .kernels import all_kernels, variants
@@ -18,14 +18,14 @@ KERNELS = all_kernels()
 
 @pytest.fixture
 def cuda_source(emulate):
-    from gpuens.backend import cuda_source
+    from gpuens.backend.cuda import source as cuda_source
 
     return cuda_source
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_nvrtc_compiles_it(cuda_source, name):
-    from gpuens.backend import nvrtc
+    from gpuens.backend.cuda import nvrtc
 
     for variant in variants(KERNELS[name], solo=False):
         source = cuda_source.cuda_source(variant, variant.kernel.lanes)
@@ -40,7 +40,7 @@ def test_nvrtc_compiles_it(cuda_source, name):
 
 
 def test_histograms_need_no_generic_access(cuda_source):
-    from gpuens.backend import nvrtc
+    from gpuens.backend.cuda import nvrtc
 
     for variant in variants(KERNELS["build_histograms"], solo=False):
         source = cuda_source.cuda_source(variant, variant.kernel.lanes)

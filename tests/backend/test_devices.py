@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from gpuens import GradientBoostingClassifier, RandomForestClassifier
-from gpuens.backend import Work, get_device, gpus, selection
+from gpuens.backend import Work, get_device, selection
 from gpuens.backend.code_cache import cached_code
+from gpuens.backend.cuda import probe
 from gpuens.engine import sampling
 
 from ..helpers import make_data
@@ -20,7 +21,9 @@ from ..helpers import make_data
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(gpus, "open_gpu", lambda index: gpus.Obstacle("there is no driver", False))
+    monkeypatch.setattr(
+        probe, "open_gpu", lambda index: probe.Obstacle("there is no driver", False)
+    )
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "CPU", ""])
@@ -86,7 +89,7 @@ def test_a_gpu_that_is_not_there_is_named(gpu):
 def test_an_unusable_card_gets_one_warning(emulate, monkeypatch, recwarn, status, driver, advice):
     from cupy.cuda.runtime import CUDARuntimeError
 
-    from gpuens.backend import cuda
+    from gpuens.backend.cuda import device as cuda
 
     def fail():
         raise CUDARuntimeError(status)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gpuens.backend import threads
+from gpuens.backend.cpu import threads
 
 
 def test_a_failure_on_one_thread_stops_all():

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpuens.backend import get_device, gpus
+from gpuens.backend import get_device
+from gpuens.backend.cuda import probe
 
 from ..emulator import SMALL_TUNING
 
@@ -21,7 +22,8 @@ def cupy(request, monkeypatch):
         pytest.skip("needs the real CuPy: run with --device=cuda")
     import cupy
 
-    from gpuens.backend import cuda, cuda_transfers
+    from gpuens.backend.cuda import device as cuda
+    from gpuens.backend.cuda import transfers as cuda_transfers
 
     small = replace(cuda.Cuda.tuning, **SMALL_TUNING, enough_tasks=2)
     monkeypatch.setattr(cuda.Cuda, "tuning", small)
@@ -34,7 +36,7 @@ def cupy(request, monkeypatch):
     cupy.get_default_memory_pool().free_all_blocks()
     yield cupy
     cupy.get_default_memory_pool().set_limit(0)
-    for device in gpus._devices():
+    for device in probe._devices():
         vars(device).pop("_transfers", None)
 
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpuens.backend import gpus
+from gpuens.backend.cuda import probe
 
 from . import arrays
 from .arrays import costs
@@ -161,7 +161,9 @@ def installed(free_bytes=1 << 30, **tuning):
     """Inside, `device="cuda"` is the emulated device. `tuning` overrides its `Tuning`."""
     import cupy
 
-    from gpuens.backend import cuda, cuda_memory, cuda_transfers
+    from gpuens.backend.cuda import device as cuda
+    from gpuens.backend.cuda import memory as cuda_memory
+    from gpuens.backend.cuda import transfers as cuda_transfers
 
     stand_in = _Cupy(cupy, free_bytes)
     with ExitStack() as stack:
@@ -172,7 +174,7 @@ def installed(free_bytes=1 << 30, **tuning):
             (cuda.Cuda, "tuning", replace(cuda.Cuda.tuning, **{**SMALL_TUNING, **tuning})),
         ):
             stack.enter_context(mock.patch.object(owner, name, value))
-        stack.callback(gpus.forget_gpus)
-        gpus.forget_gpus()
+        stack.callback(probe.forget_gpus)
+        probe.forget_gpus()
         costs.clear()
         yield costs

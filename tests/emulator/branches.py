@@ -15,7 +15,7 @@ _probing = threading.Lock()
 
 def probed_source(variant, lanes):
     """The kernel's CUDA with `cover(number)` in each branch, and the branches by number."""
-    from gpuens.backend import cuda_source
+    from gpuens.backend.cuda import source as cuda_source
 
     translator, numbers = cuda_source._compile, {}
     #: The functions and statements that are being translated, outermost first.

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import cupy
 
-from .sharing import forget_shared
+from ..sharing import forget_shared
 
 #: The share of the card that may stay cached between calls, which spares small ones the driver.
 _RESERVE = 0.01

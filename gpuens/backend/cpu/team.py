@@ -9,8 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from . import cpu_vectors
-from .cpu_pointers import BarePointer, load, store
+from . import vectors
+from .pointers import BarePointer, load, store
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -156,14 +156,14 @@ def _running_sum(typer: Any, value: Any) -> Any:
 
 @_primitive
 def _accumulate(typer: Any, values: Any, n: Any, start: Any, sums: Any) -> Any:
-    return values.dtype(values, types.int64, values.dtype, sums), _code(cpu_vectors.accumulate)
+    return values.dtype(values, types.int64, values.dtype, sums), _code(vectors.accumulate)
 
 
 @_primitive
 def _deal_out(typer: Any, items: Any, flags: Any, front: Any, back: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         can_compress = "+avx512f" in context.codegen().magic_tuple()[2]
-        deal = cpu_vectors.deal_by_compressing if can_compress else cpu_vectors.deal_one_by_one
+        deal = vectors.deal_by_compressing if can_compress else vectors.deal_one_by_one
         return deal(builder, *arguments)
 
     return types.int64(items, flags, front, back), emit

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import team
-from .dialect import Int32, Int64, Int64s, int64
-from .kernel import Kernel
+from .. import team
+from ..dialect import Int32, Int64, Int64s, int64
+from ..kernel import Kernel
 
 #: State is laid out in cache lines: the count of finished tasks, then two lines per thread.
 _LINE = 16

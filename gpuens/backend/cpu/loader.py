@@ -11,8 +11,8 @@ from typing import Any
 import llvmlite
 from llvmlite import binding as llvm
 
-from .code_cache import cached_code
-from .kernel import Variant
+from ..code_cache import cached_code
+from ..kernel import Variant
 
 #: Numba's convention: places for a result and an exception come first. ctypes releases the GIL.
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 3)
@@ -66,7 +66,7 @@ def _numba_settings() -> Any:
 @cache
 def _load(variant: Variant) -> Loaded:
     def compile_() -> bytes:
-        from .cpu_compiler import compile_variant
+        from .compiler import compile_variant
 
         return compile_variant(variant)
 

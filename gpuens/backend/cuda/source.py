@@ -12,9 +12,9 @@ import numpy as np
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._internal_types import BuiltinFunc, Data
 
-from . import cuda_team
-from .dialect import KernelType, Pointer, Record
-from .kernel import Binder, Variant
+from ..dialect import KernelType, Pointer, Record
+from ..kernel import Binder, Variant
+from . import team as cuda_team
 
 # What the translator's output, and the team primitives, take for granted.
 _PRELUDE = """\

@@ -17,11 +17,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from .cpu_loops import mark_loops
-from .cpu_pointers import BarePointer
-from .cpu_team import record_types, team
-from .dialect import KernelType, Pointer, Record
-from .kernel import Binder, Variant
+from ..dialect import KernelType, Pointer, Record
+from ..kernel import Binder, Variant
+from .loops import mark_loops
+from .pointers import BarePointer
+from .team import record_types, team
 
 
 @cache

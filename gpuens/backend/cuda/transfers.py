@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from . import threads
-from .cpu import Cpu
+from ..cpu import threads
+from ..cpu.device import Cpu
 
 BUFFER_BYTES = 8 << 20
 #: The driver copies this much from pageable memory without waiting for the GPU.

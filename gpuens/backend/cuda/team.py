@@ -4,9 +4,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from . import team
-from .dialect import Bool, Int32, Int32s, Int64, int32, int64, option
-from .kernel import WARP
+from .. import team
+from ..dialect import Bool, Int32, Int32s, Int64, int32, int64, option
+from ..kernel import WARP
 
 LANES: int = option("lanes")
 

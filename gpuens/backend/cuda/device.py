@@ -8,12 +8,13 @@ from typing import Any
 import cupy
 import numpy as np
 
-from . import cuda_memory, nvrtc
-from .code_cache import cached_code
-from .cuda_source import cuda_source
-from .cuda_transfers import DIRECT_BYTES, Transfers, mark
-from .device import Device, Launch, Tuning
-from .kernel import Variant
+from ..code_cache import cached_code
+from ..device import Device, Launch, Tuning
+from ..kernel import Variant
+from . import memory as cuda_memory
+from . import nvrtc
+from .source import cuda_source
+from .transfers import DIRECT_BYTES, Transfers, mark
 
 
 class Cuda(Device):

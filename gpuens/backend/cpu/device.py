@@ -11,9 +11,10 @@ import numpy as np
 from joblib import cpu_count
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
-from . import cpu_replay, threads
-from .device import Device, Launch, Tuning
-from .kernel import Variant
+from ..device import Device, Launch, Tuning
+from ..kernel import Variant
+from . import replay as cpu_replay
+from . import threads
 
 _SLICES_PER_THREAD = 32
 _SLICE_SECONDS = 0.02
@@ -22,7 +23,7 @@ _LINE_BYTES = 64
 
 @cache
 def _compiled(variant: Variant) -> Any:
-    from .cpu_loader import load  # importing LLVM takes a while
+    from .loader import load  # importing LLVM takes a while
 
     return load(variant)
 

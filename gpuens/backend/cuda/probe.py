@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from glob import glob
 from typing import Any
 
-from .device import Device
+from ..device import Device
 
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
 
@@ -45,7 +45,7 @@ def _failure_to_start(runtime: Any, error: RuntimeError) -> Obstacle:
 
 def _probe() -> Any:
     try:
-        from . import cuda
+        from . import device as cuda
     except ImportError as error:
         reason = f"CuPy cannot be imported ({error}). Install gpuens's cuda12 or cuda13 extra"
         return Obstacle(reason, _has_device_file())
