@@ -11,8 +11,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing
 
-from gpuens.engine.boosting.ranking import dcg
-from gpuens.engine.trees import run_starts
+from gpuens._engine.boosting.ranking import dcg
+from gpuens._engine.numeric.runs import run_starts
 
 #: The other tables are classified.
 _REGRESSION_TABLES = {"ames", "california_housing", "car_claims"}

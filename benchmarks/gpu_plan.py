@@ -15,13 +15,13 @@ from unittest import mock
 import numpy as np
 
 import gpuens
+from gpuens._engine.boosting import chunks
 from gpuens.backend import Device, Launch
 from gpuens.backend.cpu.device import Cpu
 from gpuens.backend.cuda import device as cuda
 from gpuens.backend.cuda import nvrtc, probe
 from gpuens.backend.cuda.source import cuda_source
 from gpuens.backend.kernel import Variant
-from gpuens.engine.boosting import chunks
 
 from . import datasets
 

@@ -18,9 +18,9 @@ from sklearn.utils import get_tags
 
 import gpuens
 from gpuens._boosted_model import BoostedModel
+from gpuens._engine.shap.explainer import Explainer
 from gpuens._tree_sum import as_tree_sum
 from gpuens.backend import Device, Launch, get_device
-from gpuens.engine.explanation import Explainer
 from gpuens.inputs.features import read_features
 
 from . import datasets, report

@@ -15,16 +15,16 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ._adoption import as_our_tree
+from ._engine import workload
+from ._engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
+from ._engine.data.columns import by_columns
+from ._engine.tree.flat import Trees, concatenate
 from ._estimator import Estimator
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
 from ._limits import check_row_count, growth_limits
 from ._members import describe_member, joins, on_device, take_rows, tree_members
 from ._tree_model import CRITERION_SYNONYMS
 from .backend import NO_WORK, Device, get_device
-from .engine import workload
-from .engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
-from .engine.columns import by_columns
-from .engine.trees import Trees, concatenate
 from .inputs.features import (
     DESCRIPTION,
     categorical_columns,

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._adoption import as_our_neighbors, as_our_tree
 from ._bags import AnyBag, Draws, NeighborBag, TreeBag
+from ._engine.data.sampling import FEATURES, Bootstrap, draw_counts
 from ._estimator import Estimator
 from ._fitting import (
     DEVICE_CONSTRAINTS,
@@ -33,7 +34,6 @@ from ._members import LazyMembers, joins, on_device
 from ._out_of_bag import drop_oob_attributes
 from ._progress import progress
 from .backend import Device, get_device
-from .engine.sampling import FEATURES, Bootstrap, draw_counts
 from .inputs.features import DESCRIPTION
 from .inputs.targets import read_weights
 

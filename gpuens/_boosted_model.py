@@ -11,6 +11,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ._early_stopping import Patience, best_round, held_out
+from ._engine import workload
+from ._engine.boosting.gradient import GradientRounds, GradientTask
+from ._engine.boosting.objective import Objective
+from ._engine.cache import derived
+from ._engine.data.columns import by_columns, by_rows
+from ._engine.hist_grower.records import IN_BAG, OUT_OF_BAG, VALIDATION
+from ._engine.predict import prediction
+from ._engine.tree.flat import Trees, concatenate, is_leaf
 from ._estimator import Estimator
 from ._fitting import draw_seeds, require_unchanged
 from ._limits import GROWTH_CONSTRAINTS, check_row_count, growth_limits
@@ -19,13 +27,6 @@ from ._progress import progress
 from ._samples import Sample, joined_weights
 from ._tree_model import evaluation_of
 from .backend import Device, get_device
-from .engine import prediction, workload
-from .engine.boosting.gradient import GradientRounds, GradientTask
-from .engine.boosting.objective import Objective
-from .engine.columns import by_columns, by_rows
-from .engine.derived import derived
-from .engine.levels.records import IN_BAG, OUT_OF_BAG, VALIDATION
-from .engine.trees import Trees, concatenate, is_leaf
 from .inputs.features import categorical_columns
 from .tree import DecisionTreeRegressor
 

@@ -7,8 +7,8 @@ from sklearn.base import is_classifier
 
 from ._bagging import Bagging
 from ._boosted_model import BoostedModel
+from ._engine.tree.flat import is_leaf
 from ._tree_view import TreeView
-from .engine.trees import is_leaf
 
 
 class ChosenTree(NamedTuple):

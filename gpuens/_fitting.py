@@ -11,9 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
+from ._engine.data.sampling import Bootstrap
 from ._estimator import Estimator
 from .backend.cuda.probe import release_memory
-from .engine.sampling import Bootstrap
 
 _MAX_DRAWS = 2**31 - 1
 

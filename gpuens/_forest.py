@@ -14,6 +14,10 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from ._engine import workload
+from ._engine.forest_grower import Task, grow_forest
+from ._engine.predict import prediction
+from ._engine.tree.flat import concatenate
 from ._estimator import Classifier
 from ._fitting import all_or_nothing, draw_seeds, plan_bootstrap, require_unchanged
 from ._limits import GROWTH_CONSTRAINTS
@@ -23,9 +27,6 @@ from ._progress import progress
 from ._tree_model import CLASSIFIER_CRITERIA, REGRESSOR_CRITERIA, ClassifyingTreeModel, TreeModel
 from .backend import Device, get_device
 from .backend.foreign import on_host
-from .engine import prediction, workload
-from .engine.growth import Task, grow_forest
-from .engine.trees import concatenate
 from .inputs.results import follows_input
 from .inputs.targets import apply_class_weight, balancing_weights
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -11,10 +11,10 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_consistent_length
 
 from ._boosted_model import BOOSTING_CONSTRAINTS, RETIRED_CRITERIA, BoostedModel
+from ._engine.collective import ALONE, Crew, own_rows
 from ._fitting import all_or_nothing
 from ._members import on_device, take_rows
 from ._samples import Sample, live_sample
-from .engine.crew import ALONE, Crew, own_rows
 from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_single_target, read_weights
 from .losses import Loss

@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import _check_monotonic_cst
 
+from ._engine.tree.limits import MAX_ROWS, Limits
 from ._fitting import DEVICE_CONSTRAINTS
-from .engine.growth import MAX_ROWS, Limits
 
 GROWTH_CONSTRAINTS: dict[str, list[Any]] = {
     "max_depth": [Interval(Integral, 1, None, closed="left"), None],

@@ -8,11 +8,11 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
 
+from ._engine.cache import derived
+from ._engine.data.columns import rows_of
+from ._engine.tree.flat import Trees
 from ._estimator import Estimator
 from .backend.foreign import is_on_gpu
-from .engine.columns import rows_of
-from .engine.derived import derived
-from .engine.trees import Trees
 
 _OWN_PARAMETERS = {"splitter", "class_weight", "random_state"}
 

@@ -11,16 +11,16 @@ from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from ._engine import workload
+from ._engine.data.columns import by_rows
+from ._engine.neighbors import Metric, Points, Views, nearest
+from ._engine.neighbors.search import OVERFLOW
+from ._engine.neighbors.space import largest_magnitude
 from ._estimator import Estimator
 from ._fitting import DEVICE_CONSTRAINTS, all_or_nothing, require_unchanged, store_parameters
 from ._limits import check_row_count
 from .backend import NO_WORK, get_device
 from .backend.foreign import on_host
-from .engine import workload
-from .engine.columns import by_rows
-from .engine.neighbors import Metric, Points, Views, nearest
-from .engine.neighbors.search import OVERFLOW
-from .engine.neighbors.space import largest_magnitude
 from .inputs.features import read_features, read_training_features
 from .inputs.targets import read_targets
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.crew import ALONE, Crew
+from ._engine.collective import ALONE, Crew
 
 
 class Sample(NamedTuple):

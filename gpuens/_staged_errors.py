@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_consistent_length
 
+from ._engine.predict import prediction
 from ._fitting import check_fitted_model
 from ._out_of_bag import Classes, why_never_out
 from ._tree_model import evaluation_of
-from .engine import prediction
 from .inputs.targets import known_labels, read_single_target, read_targets
 
 

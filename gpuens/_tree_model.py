@@ -8,13 +8,16 @@ from sklearn.base import is_classifier
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from ._engine import workload
+from ._engine.data.columns import by_columns, by_rows
+from ._engine.forest_grower import Task
+from ._engine.numeric import links
+from ._engine.numeric.runs import run_starts
+from ._engine.predict import prediction
+from ._engine.tree.flat import Trees
 from ._estimator import Estimator
 from ._limits import check_row_count, growth_limits
 from .backend import Device, get_device
-from .engine import links, prediction, workload
-from .engine.columns import by_columns, by_rows
-from .engine.growth import Task
-from .engine.trees import Trees, run_starts
 from .inputs.features import categorical_columns, read_features, read_training_features
 from .inputs.results import follows_input
 from .inputs.targets import (

@@ -11,11 +11,11 @@ from sklearn.frozen import FrozenEstimator
 from . import losses
 from ._bagging import Bagging
 from ._boosted_model import BoostedModel
+from ._engine.cache import derived
+from ._engine.tree.flat import Trees, concatenate
 from ._fitting import check_fitted_model, require_unchanged
 from ._tree_model import TreeModel
 from .adaboost import AdaBoostClassifier
-from .engine.derived import derived
-from .engine.trees import Trees, concatenate
 from .inputs.targets import known_labels
 from .voting import VotingClassifier, VotingRegressor
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .backend.cpu.device import Cpu
-from .engine import prediction
-from .engine.trees import (
+from ._engine.predict import prediction
+from ._engine.tree.flat import (
     MISSING_LEFT,
     Trees,
     distance_of,
@@ -17,6 +16,7 @@ from .engine.trees import (
     in_extras,
     subset_members,
 )
+from .backend.cpu.device import Cpu
 
 _LEAF, _UNDEFINED = -1, -2
 

@@ -13,15 +13,16 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ._adaboost import ADABOOST_CONSTRAINTS, AdaBoost
+from ._engine.boosting.adaptive import AdaptiveTask
+from ._engine.cache import derived
+from ._engine.numeric import links
+from ._engine.predict import prediction
+from ._engine.tree.flat import Trees, is_leaf
 from ._estimator import Classifier
 from ._fitting import store_parameters
 from ._members import take_rows
 from ._tree_model import evaluation_of
 from .backend.foreign import on_host
-from .engine import links, prediction
-from .engine.boosting.adaptive import AdaptiveTask
-from .engine.derived import derived
-from .engine.trees import Trees, is_leaf
 from .inputs.results import follows_input
 from .inputs.targets import check_target_range, encode_labels, for_metrics, known_labels
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor

@@ -10,9 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._bagging import Bagging
+from ._engine.numeric import links
 from ._estimator import Classifier
 from ._out_of_bag import Classes, oob_score
-from .engine import links
 from .inputs.results import follows_input
 from .inputs.targets import encode_labels, known_labels, read_single_target, read_targets
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor

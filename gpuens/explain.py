@@ -6,15 +6,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import is_classifier
 
+from ._engine import workload
+from ._engine.cache import derived
+from ._engine.data.columns import by_rows, dense_floats
+from ._engine.predict.prediction import check_width
+from ._engine.shap.explainer import Explainer
 from ._extras import import_extra
 from ._tree_sum import as_tree_sum
 from .backend import get_device
 from .backend.foreign import on_host
-from .engine import workload
-from .engine.columns import by_rows, dense_floats
-from .engine.derived import derived
-from .engine.explanation import Explainer
-from .engine.prediction import check_width
 from .inputs.features import feature_names, read_features
 from .inputs.tables import is_frame
 

@@ -10,13 +10,13 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from . import losses
+from ._engine.collective import Crew
+from ._engine.numeric import links
 from ._estimator import Classifier
 from ._fitting import require_unchanged, store_parameters
 from ._gradient_boosting import SHARED_CONSTRAINTS, GradientBoosting
 from ._samples import Sample
 from .backend.foreign import on_host
-from .engine import links
-from .engine.crew import Crew
 from .inputs.results import follows_input
 from .inputs.targets import (
     apply_class_weight,

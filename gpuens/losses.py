@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .engine import links
-from .engine.boosting import formulas
-from .engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
-from .engine.crew import ALONE, Crew
+from ._engine.boosting import formulas
+from ._engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
+from ._engine.collective import ALONE, Crew
+from ._engine.numeric import links
 
 __all__ = [
     "AbsoluteError",

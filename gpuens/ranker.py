@@ -10,12 +10,12 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length
 
 from ._boosted_model import BOOSTING_CONSTRAINTS, BoostedModel
+from ._engine.boosting.objective import Objective
+from ._engine.boosting.ranking import by_ranking, dcg
+from ._engine.numeric import links
+from ._engine.numeric.runs import run_starts
 from ._fitting import all_or_nothing, store_parameters
 from ._samples import Sample, live_sample
-from .engine import links
-from .engine.boosting.objective import Objective
-from .engine.boosting.ranking import by_ranking, dcg
-from .engine.trees import run_starts
 from .inputs.features import read_features, read_training_features
 from .inputs.queries import read_queries, without_queries
 from .inputs.results import follows_input

@@ -13,6 +13,11 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils._param_validation import StrOptions
 
+from ._engine import workload
+from ._engine.forest_grower import grow_forest
+from ._engine.predict import prediction
+from ._engine.tree.flat import Trees
+from ._engine.tree.pruning import pruning_path
 from ._estimator import Classifier
 from ._fitting import all_or_nothing, draw_seeds, store_parameters
 from ._limits import GROWTH_CONSTRAINTS, n_drawn_features
@@ -25,10 +30,6 @@ from ._tree_model import (
 )
 from ._tree_view import TreeView
 from .backend import get_device
-from .engine import prediction, workload
-from .engine.growth import grow_forest
-from .engine.pruning import pruning_path
-from .engine.trees import Trees
 from .inputs.results import follows_input
 
 _TREE_CONSTRAINTS = {**GROWTH_CONSTRAINTS, "splitter": [StrOptions({"best", "random"})]}

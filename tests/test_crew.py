@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import gpuens
-from gpuens.engine.crew import ALONE, Crew, Shard
+from gpuens._engine.collective import ALONE, Crew, Shard
 
 from .helpers import assert_same_trees, make_data, random_weights, roughen
 

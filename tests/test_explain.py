@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
 import gpuens
-from gpuens.engine import explanation
+from gpuens._engine.shap import explainer as explanation
 from gpuens.explain import shap_values
 
 from .extras import Required

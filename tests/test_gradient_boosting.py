@@ -6,8 +6,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, mean_squared_error
 
 from gpuens import GradientBoostingClassifier, GradientBoostingRegressor
-from gpuens.engine.boosting import gradient
-from gpuens.engine.levels import layout
+from gpuens._engine.boosting import gradient
+from gpuens._engine.hist_grower import layout
 
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 
 import gpuens
-from gpuens.engine import links
+from gpuens._engine.numeric import links
 
 from .helpers import make_data
 

@@ -17,9 +17,9 @@ from gpuens import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from gpuens._engine.boosting import chunks
+from gpuens._engine.data import ranks
 from gpuens.backend import get_device
-from gpuens.engine import ranks
-from gpuens.engine.boosting import chunks
 
 from .helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 

@@ -13,9 +13,9 @@ from gpuens import (
     GradientBoostingRanker,
     GradientBoostingRegressor,
 )
+from gpuens._engine.boosting import extremes
+from gpuens._engine.collective import ALONE
 from gpuens.backend import get_device
-from gpuens.engine.boosting import extremes
-from gpuens.engine.crew import ALONE
 
 from .helpers import assert_same_trees, roughen
 from .test_crew import assert_same_booster, fit_in_crew, in_crew

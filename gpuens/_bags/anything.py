@@ -16,10 +16,10 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from .._engine.numeric import links
 from .._members import take_rows
 from ..backend import NO_WORK, Device, Work
 from ..backend.foreign import on_host
-from ..engine import links
 from ..inputs.targets import known_labels
 from .draws import Draws
 

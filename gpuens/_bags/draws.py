@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.sampling import Bootstrap
+from .._engine.data.sampling import Bootstrap
 
 
 @dataclass(frozen=True, eq=False)

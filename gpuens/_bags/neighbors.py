@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_consistent_length
 
+from .._engine.data.columns import by_rows
+from .._engine.neighbors import Points, Views
+from .._engine.neighbors.search import OVERFLOW
 from .._neighbors import class_shares, metric_of, require_finite, search, shares_of
 from ..backend import NO_WORK, Device, Work
 from ..backend.foreign import on_host
-from ..engine.columns import by_rows
-from ..engine.neighbors import Points, Views
-from ..engine.neighbors.search import OVERFLOW
 from ..inputs.features import read_features, read_training_features
 from .draws import Draws
 

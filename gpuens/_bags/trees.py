@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from .._engine import workload
+from .._engine.forest_grower import grow_forest
+from .._engine.predict import prediction
+from .._engine.tree.flat import concatenate, feature_of, is_leaf
 from .._fitting import require_unchanged
 from .._limits import n_drawn_features
 from .._members import describe_member
 from .._tree_model import evaluation_of
 from ..backend import Device, Work
-from ..engine import prediction, workload
-from ..engine.growth import grow_forest
-from ..engine.trees import concatenate, feature_of, is_leaf
 from ..inputs.features import copy_description
 from ..inputs.targets import apply_class_weight
 from .draws import Draws

@@ -11,11 +11,11 @@ from sklearn.utils import check_random_state
 from .. import losses
 from .._bagging import Bagging
 from .._bags import TreeBag
+from .._engine.tree.flat import concatenate
 from .._extras import import_extra
 from .._forest import ForestClassifier, ForestRegressor
 from .._gradient_boosting import GradientBoosting
 from .._limits import check_row_count
-from ..engine.trees import concatenate
 from . import _mail, _partitions
 from ._member import take_part
 from ._watching import load, see_through

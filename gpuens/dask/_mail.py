@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ..engine.crew import Crew
+from .._engine.collective import Crew
 
 #: How often a member that waits makes sure that the other is still there.
 _PATIENCE_SECONDS = 2.0

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._engine.collective import Shard
 from .._gradient_boosting import GradientBoosting
 from .._progress import LISTENER
 from ..backend.foreign import on_host
-from ..engine.crew import Shard
 from . import _mail, _partitions
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import hash as hash_of
 from scipy import sparse
 
-from ..engine.columns import by_rows
+from .._engine.data.columns import by_rows
 
 
 class Description(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.data.columns import dense_floats
 from .._tree_sum import as_tree_sum
 from ..backend.foreign import on_host
-from ..engine.columns import dense_floats
 from ..inputs.features import read_features
 from ._onnx import to_onnx
 from ._shap import to_shap

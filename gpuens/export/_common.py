@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.tree.flat import MISSING_LEFT, Trees, feature_of, subset_members
 from .._tree_sum import TreeSum, as_tree_sum
-from ..engine.trees import MISSING_LEFT, Trees, feature_of, subset_members
 from ..inputs.features import feature_names
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from .._engine.numeric.runs import run_starts
+from .._engine.tree.flat import Trees, in_extras
 from .._extras import import_extra
 from .._tree_sum import TreeSum
 from .._tree_view import TreeView
-from ..engine.trees import Trees, in_extras, run_starts
 from ._common import codes_apart_from_missing, description, predicting_sum
 
 _POSTPROCESSORS = {"exp": "exponential", "logistic": "sigmoid"}

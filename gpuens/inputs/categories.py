@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.trees import MAX_CATEGORIES
+from .._engine.tree.flat import MAX_CATEGORIES
 
 type Codes = dict[Hashable, int]
 

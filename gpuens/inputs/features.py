@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from ..engine.crew import ALONE, Crew, Shard
-from ..engine.trees import MAX_FEATURES
+from .._engine.collective import ALONE, Crew, Shard
+from .._engine.tree.flat import MAX_FEATURES
 from .categories import (
     Codes,
     categorical_mask,

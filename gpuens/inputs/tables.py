@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
+from .._engine.data.columns import float_type
 from ..backend import Device, get_device
 from ..backend.foreign import adopt, is_on_gpu, on_host
 from ..backend.sharing import shared
-from ..engine.columns import float_type
 from .categories import (
     Codes,
     all_canonical,

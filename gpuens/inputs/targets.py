@@ -9,8 +9,8 @@ from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
+from .._engine.collective import ALONE, Crew
 from ..backend.foreign import on_host
-from ..engine.crew import ALONE, Crew
 from .categories import all_canonical
 
 #: Squared errors must stay finite.

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..engine.neighbors import Points
-from ..engine.sampling import Bootstrap
-from ..engine.trees import (
+from .._engine.data.sampling import Bootstrap
+from .._engine.neighbors import Points
+from .._engine.numeric.runs import enumerate_runs
+from .._engine.tree.flat import (
     SUBSET_WORDS,
     Trees,
     distance_of,
-    enumerate_runs,
     feature_of,
     in_extras,
     is_leaf,

@@ -20,9 +20,9 @@ from sklearn.utils import Bunch
 
 from .. import _adoption, losses
 from .._bags import AnyBag, Draws, NeighborBag, TreeBag
-from ..engine.neighbors import Points
-from ..engine.sampling import Bootstrap
-from ..engine.trees import Trees
+from .._engine.data.sampling import Bootstrap
+from .._engine.neighbors import Points
+from .._engine.tree.flat import Trees
 from .checks import check_object
 
 #: Values that categories and labels may have: how each is written, and read.

@@ -6,8 +6,8 @@ import pkgutil
 import numpy as np
 
 import gpuens
+from gpuens._engine.boosting import formulas
 from gpuens.backend import Kernel
-from gpuens.engine.boosting import formulas
 
 FORMULAS = [
     each
@@ -34,9 +34,10 @@ _CHOICES = {
 def all_kernels():
     found = {}
     for module in pkgutil.walk_packages(gpuens.__path__, "gpuens."):
-        if ".engine." in module.name:
+        if "._engine." in module.name:
             members = vars(importlib.import_module(module.name)).values()
             found |= {each.name: each for each in members if isinstance(each, Kernel)}
+    assert len(found) > 50
     return found
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from gpuens import GradientBoostingClassifier, RandomForestClassifier
+from gpuens._engine.data import sampling
 from gpuens.backend import Work, get_device, selection
 from gpuens.backend.code_cache import cached_code
 from gpuens.backend.cuda import probe
-from gpuens.engine import sampling
 
 from ..helpers import make_data
 

@@ -3,9 +3,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from gpuens._engine.numeric.arithmetic import exp, log
 from gpuens.backend import Kernel, get_device, team
 from gpuens.backend.dialect import Float64s, Int32, Int64s, int64
-from gpuens.engine.arithmetic import exp, log
 
 
 class Numbers(NamedTuple):

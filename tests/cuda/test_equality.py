@@ -6,9 +6,9 @@ from scipy import sparse
 from sklearn.base import clone
 
 import gpuens
+from gpuens._engine.shap.explainer import Explainer
 from gpuens._tree_sum import as_tree_sum
 from gpuens.backend import get_device
-from gpuens.engine.explanation import Explainer
 
 from ..helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 from ..models import MODELS, each_model, fit, has_trees, is_ranker, name_of, with_categories

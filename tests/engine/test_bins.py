@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from gpuens._engine.data import bins
 from gpuens.backend import get_device
-from gpuens.engine import bins
 
 from ..properties import for_all, st
 

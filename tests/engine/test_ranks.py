@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
+from gpuens._engine.data import ranks
 from gpuens.backend import get_device
-from gpuens.engine import ranks
 
 
 def encode(name, X):

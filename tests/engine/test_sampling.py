@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gpuens._engine.data.sampling import Bootstrap, draw_counts
 from gpuens.backend import get_device
-from gpuens.engine.sampling import Bootstrap, draw_counts
 
 
 def counts_of(name, bootstrap, n_trees):

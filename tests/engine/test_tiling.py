@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gpuens
+from gpuens._engine.predict import prediction, tiling
 from gpuens.backend import get_device
-from gpuens.engine import prediction, tiling
 
 from ..helpers import make_data, roughen
 

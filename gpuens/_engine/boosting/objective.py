@@ -1,0 +1,68 @@
+"""How a loss takes part in the rounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..hist_grower import LevelGrower
+from ..hist_grower.grower import Step
+from . import gradients
+from .chunks import n_chunks
+from .gradients import Fit, Given
+from .zeros import NO_BRAKES
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    #: Lists the steps that leave the derivatives in the amounts and the totals in the chunks.
+    evaluation: Callable[[LevelGrower, Fit], list[Step]]
+    parameter: float = 0.0
+    #: The largest Newton step, and a factor on all steps.
+    max_step: float = np.inf
+    damping: float = 1.0
+    #: Keeps rows on which the loss is nearly straight from winning splits with huge steps.
+    min_hessian: float = 0.0
+    #: Whether zeros could drag scores down without end, and `Brakes.curving` if all rows are zeros.
+    brakes_zeros: bool = False
+    curving: float = 0.0
+    #: What is reported, as a multiple of the loss.
+    score_factor: float = 1.0
+    #: If not 0, leaves are this quantile of their residuals.
+    leaf_quantile: float = 0.0
+    #: For Huber's loss: the quantile of the distances that becomes `parameter`, round by round.
+    inlier_share: float = 0.0
+
+
+def _n_tasks(grower: LevelGrower) -> int:
+    return n_chunks(grower.job.table.n_rows)
+
+
+def by_formula(formula: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
+    options = {"formula": formula, "brakes": fit.brakes != NO_BRAKES}
+    return [grower.prepare(gradients.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
+
+
+def by_softmax(grower: LevelGrower, fit: Fit) -> list[Step]:
+    return [grower.prepare(gradients.EVALUATE_SOFTMAX, _n_tasks(grower), fit)]
+
+
+def from_given(grower: LevelGrower, fit: Fit) -> tuple[Given, Step]:
+    """Room for terms that are worked out elsewhere, and the step that reads them."""
+    xp, shape = grower.device.xp, fit.scores.shape
+    given = Given(*(xp.empty(each, np.float64) for each in (shape[1], shape, shape)))
+    return given, grower.prepare(gradients.EVALUATE_GIVEN, _n_tasks(grower), fit, given)
+
+
+def by_array_code(evaluate: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
+    """`evaluate(y, raw, xp)` gets copies, with one column per output if there are several."""
+    xp, (given, read) = grower.device.xp, from_given(grower, fit)
+
+    def call() -> None:
+        raw = fit.scores[0] if len(fit.scores) == 1 else fit.scores.T
+        for room, array in zip(given, evaluate(fit.y.copy(), raw.copy(), xp), strict=True):
+            room[...] = array.T
+
+    return [call, read]

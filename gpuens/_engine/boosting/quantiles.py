@@ -1,0 +1,201 @@
+"""The leaf values of the robust losses, which are quantiles of the residuals, not Newton steps."""
+
+from typing import NamedTuple
+
+from ...backend import Kernel, team
+from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int64
+from ..hist_grower.frontier import child_bud, isolates_missing
+from ..hist_grower.records import IN_BAG, Job, Tree
+from ..hist_grower.views import current_tree, items_at, span_of
+from ..numeric.arithmetic import clip, magnitude
+from .chunks import chunk_at
+from .gradients import Fit
+from .order_statistics import (
+    Sample,
+    SharedPasses,
+    finish_shared,
+    first_of,
+    last_of,
+    part_of,
+    passes_of,
+    quantile_of,
+    take_shared_step,
+)
+
+#: Later nodes are in trees of so many leaves that a team for each is enough.
+MAX_SHARED_NODES = 511
+
+
+class Residuals(NamedTuple):
+    #: Integer weights, by row, if the fit is weighted.
+    row_weights: Int64s
+    #: These two are laid out as the items are, so that each node's are contiguous in each block.
+    values: Float64s
+    weights: Int64s
+    #: The fitted rows as a span per block.
+    blocks: Int64s
+    leaf_quantile: Float64
+    #: For Huber's loss, the share of the residuals that count as inliers; else 0.
+    inlier_share: Float64
+    #: By node: the weighted sum of the distances from its value, and the weight. Zero at rest.
+    pulls: Int64s
+    passes: SharedPasses
+    #: A leaf of more rows than this is cut into `n_parts`.
+    shared_from_rows: Int64
+    n_parts: Int32
+    n_leaf_teams: Int32
+
+
+class Step(NamedTuple):
+    number: Int32
+    n_parts: Int32
+
+
+def _weight_of(fit: Fit, residuals: Residuals, row: Int64) -> Int64:
+    return residuals.row_weights[row] if fit.weighted else int64(1) << 31
+
+
+def gather_distances(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    chunk = chunk_at(task, fit.n_fitted)
+    for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
+        residuals.values[row] = magnitude(fit.y[row] - fit.scores[row])
+        in_bag = job.inputs.roles[row] == IN_BAG
+        residuals.weights[row] = _weight_of(fit, residuals, row) if in_bag else int64(0)
+
+
+def _all_rows(job: Job, residuals: Residuals) -> Sample:
+    return Sample(residuals.values, residuals.weights, residuals.blocks, 1, job.layout.n_blocks)
+
+
+def narrow_huber_reach(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+    part = part_of(_all_rows(job, residuals), task, step.n_parts)
+    take_shared_step(part, residuals.inlier_share, residuals.passes, step.number)
+
+
+def set_huber_reach(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    reach = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
+    if team.lane() == 0:
+        fit.parameter[0] = reach
+
+
+def gather_residuals(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    tree = current_tree(job, 0)
+    for node in range(tree.work.progress[0].n_nodes):
+        if tree.store.children[node] == 0:
+            span = span_of(job, tree, 2 * task, node)
+            items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+            for i in range(team.lane(), span.n, team.size()):
+                residuals.values[span.first + i] = fit.y[items[i]] - fit.scores[items[i]]
+                residuals.weights[span.first + i] = _weight_of(fit, residuals, items[i])
+
+
+def _is_leaf(tree: Tree, node: Int32) -> Bool:
+    child = tree.store.children[node]
+    return tree.store.owners[node] == node and (child == 0 or tree.store.owners[child] == node)
+
+
+def _rows_of(job: Job, tree: Tree, residuals: Residuals, leaf: Int32) -> Sample:
+    spans = team.tail(tree.work.spans, leaf)
+    step = 2 * job.layout.max_nodes
+    return Sample(residuals.values, residuals.weights, spans, step, job.layout.n_blocks)
+
+
+def _is_shared(tree: Tree, residuals: Residuals, leaf: Int32) -> Bool:
+    return leaf < MAX_SHARED_NODES and tree.store.n_rows[leaf] > residuals.shared_from_rows
+
+
+def narrow_leaves(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+    tree = current_tree(job, 0)
+    for node in range(task // step.n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
+        if _is_leaf(tree, node) and _is_shared(tree, residuals, node):
+            part = part_of(_rows_of(job, tree, residuals, node), task % step.n_parts, step.n_parts)
+            passes = passes_of(residuals.passes, node)
+            take_shared_step(part, residuals.leaf_quantile, passes, step.number)
+
+
+def revalue_leaves(task: Int32, job: Job, residuals: Residuals) -> None:
+    tree = current_tree(job, 0)
+    for node in range(task, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
+        if _is_leaf(tree, node):
+            sample = _rows_of(job, tree, residuals, node)
+            if _is_shared(tree, residuals, node):
+                passes = passes_of(residuals.passes, node)
+                value = finish_shared(sample, residuals.leaf_quantile, passes)
+            else:
+                value = quantile_of(sample, residuals.leaf_quantile)
+            if team.lane() == 0:
+                tree.store.values[node] = value
+
+
+def _add_pulls(sample: Sample, centre: Float64, reach: Float64, pulls: Int64s) -> None:
+    """Distances from `centre` are held within `reach`, and count as shares of it."""
+    total = int64(0)
+    weight = int64(0)
+    for index in range(sample.n_spans):
+        for i in range(first_of(sample, index) + team.lane(), last_of(sample, index), team.size()):
+            share = clip(sample.values[i] - centre, -reach, reach) / reach
+            total += int64(share * float64(sample.weights[i]))
+            weight += sample.weights[i]
+    total = team.sum(total)
+    weight = team.sum(weight)
+    if team.lane() == 0:
+        team.global_add(pulls, 0, total)
+        team.global_add(pulls, 1, weight)
+
+
+def sum_pulls(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    tree = current_tree(job, 0)
+    n_parts = residuals.n_parts
+    for node in range(task // n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
+        if _is_leaf(tree, node) and fit.parameter[0] > 0:
+            part = part_of(_rows_of(job, tree, residuals, node), task % n_parts, n_parts)
+            pulls = team.tail(residuals.pulls, 2 * int64(node))
+            _add_pulls(part, tree.store.values[node], fit.parameter[0], pulls)
+
+
+def pull_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Huber's leaf is the median, plus the mean of the clipped distances from it."""
+    tree = current_tree(job, 0)
+    for node in range(team.lane(), tree.work.progress[0].n_nodes, team.size()):
+        pulls = team.tail(residuals.pulls, 2 * int64(node))
+        if pulls[1] > 0:
+            tree.store.values[node] += fit.parameter[0] * (float64(pulls[0]) / float64(pulls[1]))
+            pulls[0] = 0
+            pulls[1] = 0
+
+
+def restore_monotony(task: Int32, job: Job) -> None:
+    """New leaf values need new walls: halfway between the means of a constrained split's sides."""
+    tree = current_tree(job, 0)
+    values = tree.store.values
+    buds = tree.work.buds
+    n_nodes = tree.work.progress[0].n_nodes
+    if team.lane() == 0:
+        for node in range(n_nodes - 1, -1, -1):
+            child = tree.store.children[node]
+            if tree.store.owners[node] == node and not _is_leaf(tree, node):
+                share = float64(tree.store.n_rows[child]) / float64(tree.store.n_rows[node])
+                split = tree.store.splits[node]
+                if job.rules.directions[split.feature] != 0 and isolates_missing(job, split):
+                    share = float64(1)  # the walls above belong between numbers
+                values[node] = values[child] * share + values[child + 1] * (1 - share)
+        for node in range(n_nodes):
+            child = tree.store.children[node]
+            bud = buds[node]
+            values[node] = clip(values[node], bud.lower, bud.upper)
+            if child > 0:
+                middle = values[child] * float64(0.5) + values[child + 1] * float64(0.5)
+                wall = clip(middle, bud.lower, bud.upper)
+                for side in range(2):
+                    buds[child + side] = child_bud(job, bud, tree.store.splits[node], side, wall)
+
+
+GATHER_DISTANCES = Kernel(gather_distances, lanes=256)
+NARROW_HUBER_REACH = Kernel(narrow_huber_reach, lanes=256)
+SET_HUBER_REACH = Kernel(set_huber_reach, lanes=256)
+GATHER_RESIDUALS = Kernel(gather_residuals, lanes=256)
+NARROW_LEAVES = Kernel(narrow_leaves, lanes=256)
+REVALUE_LEAVES = Kernel(revalue_leaves, lanes=256)
+SUM_PULLS = Kernel(sum_pulls, lanes=256)
+PULL_LEAVES = Kernel(pull_leaves, lanes=256)
+RESTORE_MONOTONY = Kernel(restore_monotony)

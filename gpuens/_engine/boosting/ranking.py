@@ -1,0 +1,182 @@
+"""LambdaMART's gradients: each pair of a query's rows pulls apart by the NDCG that a swap changes.
+
+NDCG is cut off, so only pairs with a row near the top count, and no query is ever sorted whole.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backend import Kernel, team
+from ...backend.dialect import (
+    Float64,
+    Float64s,
+    Int32,
+    Int32s,
+    Int64,
+    Int64s,
+    float64,
+    int32,
+    int64,
+    uint64,
+)
+from ..hist_grower import LevelGrower
+from ..hist_grower.grower import Step
+from ..numeric import links
+from ..numeric.arithmetic import exact_sum, exp, log, magnitude, to_order
+from ..numeric.random import derive
+from ..numeric.runs import enumerate_runs, run_starts
+from .gradients import Fit, Given
+from .objective import from_given
+
+_LAST = int64(-(2**63))
+_TIE_BITS = 0xFFF
+#: Keeps the weight of a pair with nearly equal scores finite.
+_SOFTENING = float64(0.01)
+
+
+class Queries(NamedTuple):
+    """Each query's rows are contiguous, and `Fit.y` holds gains divided by the ideal DCG."""
+
+    starts: Int64s
+    #: By place, for the places that training counts.
+    discounts: Float64s
+    n_places: Int32
+    #: The loss is 1 - NDCG at this many places: by query, the factor from y to that NDCG's gain.
+    n_scored: Int32
+    rescales: Float64s
+    #: By query, what makes the mean of the loss over rows its mean over queries.
+    shares: Float64s
+    #: Room, by row.
+    keys: Int64s
+    places: Int32s
+    leaders: Int32s
+    own_discounts: Float64s
+    odds: Float64s
+    pulls: Float64s
+    curves: Float64s
+
+
+def _rank_leaders(queries: Queries, first: Int64, n: Int32, n_leaders: Int32) -> None:
+    """Take the highest key out, time after time."""
+    keys = team.tail(queries.keys, first)
+    for place in range(n_leaders):
+        top = _LAST
+        for i in range(team.lane(), n, team.size()):
+            top = max(top, keys[i])
+        top = team.max(top)
+        leader = n
+        for i in range(team.lane(), n, team.size()):
+            leader = min(leader, i if keys[i] == top else n)
+        leader = team.min(leader)
+        if team.lane() == leader % team.size():
+            keys[leader] = _LAST
+            queries.places[first + leader] = place
+            queries.own_discounts[first + leader] = queries.discounts[place]
+            queries.leaders[first + place] = leader
+    team.sync()
+
+
+def _pull_pairs(
+    fit: Fit, given: Given, queries: Queries, first: Int64, n: Int32, place: Int32
+) -> Float64:
+    """Between the row at this place and those below it. Return the sum of the pulls' sizes."""
+    leader = first + queries.leaders[first + place]
+    gain = fit.y[leader]
+    score = fit.scores[leader]
+    odds = queries.odds[leader]
+    discount = queries.discounts[place]
+    pulls = team.tail(queries.pulls, first)
+    curves = team.tail(queries.curves, first)
+    for i in range(team.lane(), n, team.size()):
+        row = first + i
+        stake = (gain - fit.y[row]) * (discount - queries.own_discounts[row])
+        stake = stake if queries.places[row] > place else float64(0)
+        stake /= _SOFTENING + magnitude(score - fit.scores[row])
+        upset = (queries.odds[row] if stake > 0 else odds) / (odds + queries.odds[row])
+        pulls[i] = stake * upset
+        curves[i] = magnitude(pulls[i]) * (1 - upset)
+        given.gradients[row] += pulls[i]
+        given.hessians[row] += curves[i]
+    pull = exact_sum(pulls, n)
+    curve = exact_sum(curves, n)
+    if team.lane() == (leader - first) % team.size():
+        given.gradients[leader] -= pull
+        given.hessians[leader] += curve
+    for i in range(team.lane(), n, team.size()):
+        pulls[i] = magnitude(pulls[i])
+    return exact_sum(pulls, n)
+
+
+def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
+    first = queries.starts[task]
+    n = int32(queries.starts[task + 1] - first)
+    for row in range(first + team.lane(), first + n, team.size()):
+        noise = int64(derive(uint64(team.to_bits(fit.scores[row])), uint64(row)) >> uint64(1))
+        queries.keys[row] = (to_order(fit.scores[row]) & ~_TIE_BITS) | (noise & _TIE_BITS) | 1
+        queries.places[row] = n
+        queries.own_discounts[row] = 0
+        given.gradients[row] = 0
+        given.hessians[row] = 0
+    n_leaders = min(n, queries.n_places)
+    _rank_leaders(queries, first, n, n_leaders)
+    top = fit.scores[first + queries.leaders[first]]
+    for row in range(first + team.lane(), first + n, team.size()):
+        queries.odds[row] = exp(fit.scores[row] - top)
+    team.sync()
+
+    strength = float64(0)
+    ndcg = float64(0)
+    for place in range(n_leaders):
+        strength += 2 * _pull_pairs(fit, given, queries, first, n, place)
+        if place < queries.n_scored:
+            ndcg += fit.y[first + queries.leaders[first + place]] * queries.discounts[place]
+    # So that a query with many wrong pairs does not drown the others.
+    damping = log(1 + strength) / log(float64(2)) / strength if strength > 0 else float64(0)
+    loss = 1 - ndcg * queries.rescales[task] if queries.rescales[task] > 0 else float64(0)
+    for row in range(first + team.lane(), first + n, team.size()):
+        given.gradients[row] *= damping
+        given.hessians[row] *= damping
+        given.values[row] = loss * queries.shares[task]
+
+
+RANK_QUERIES = Kernel(rank_queries)
+
+
+def discounts(n_places: int) -> np.ndarray:
+    return links.LN2 / links.log(np.arange(n_places) + 2)
+
+
+def dcg(gains: np.ndarray, scores: np.ndarray, starts: np.ndarray, n_places: int) -> np.ndarray:
+    """For each query, whose rows are contiguous. Rows with equal scores share their gains."""
+    query, place = enumerate_runs(np.diff(starts))
+    order = np.lexsort((-scores, query))
+    ranked = scores[order]
+    tie = np.cumsum((place == 0) | (ranked != np.roll(ranked, 1))) - 1
+    shared = (np.bincount(tie, gains[order]) / np.bincount(tie))[tie]
+    weights = np.append(discounts(min(n_places, len(gains))), 0)
+    return np.bincount(query, shared * weights[np.minimum(place, len(weights) - 1)])
+
+
+def by_ranking(
+    sizes: np.ndarray,
+    n_places: int,
+    n_scored: int,
+    rescales: np.ndarray,
+    shares: np.ndarray,
+    grower: LevelGrower,
+    fit: Fit,
+) -> list[Step]:
+    device, n_rows = grower.device, grower.job.table.n_rows
+    given, read = from_given(grower, fit)
+    room = (np.int64, np.int32, np.int32, *[np.float64] * 4)
+    queries = Queries(
+        device.to_device(run_starts(sizes)),
+        device.to_device(discounts(n_places)),
+        n_places,
+        min(n_scored, n_places),
+        device.to_device(rescales),
+        device.to_device(shares),
+        *(device.xp.empty(n_rows, dtype) for dtype in room),
+    )
+    return [device.prepare(RANK_QUERIES, len(sizes), fit, given, queries), read]

@@ -1,0 +1,59 @@
+"""Keeps the Tweedie and gamma losses from collapsing where targets are zero.
+
+A zero's best score is minus infinity. A leaf that holds only zeros, as many do by chance, therefore
+sinks in every round, and the first held-out amount that falls in it costs without bound. Two
+brakes grow with the share of zeros, so that they slow no fit that does not need them.
+"""
+
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backend.dialect import Float64, float64
+from ..collective import Crew
+from ..numeric.arithmetic import clip, magnitude
+from .formulas import Terms
+
+#: Zeros pull a prediction no lower than this share of the mean, times a power of their own share.
+_FLOOR, _FLOOR_POWER = 0.01, 6
+
+
+class Brakes(NamedTuple):
+    #: The target that counts as zero: the lowest, since a tiny amount often stands in for it.
+    zero: Float64
+    lowest_score: Float64
+    #: This much of a positive gradient is added to the hessian. With `power - 1` of it, the hessian
+    #: would be its expected value.
+    curving: Float64
+
+
+NO_BRAKES = Brakes(0.0, -inf, 0.0)
+
+
+def brakes_for(
+    y: np.ndarray, weights: np.ndarray | None, total_weight: float, curving: float, crew: Crew
+) -> Brakes:
+    """Collective. `curving` is that for nothing but zeros."""
+    zero = float(crew.least(y.min(initial=inf)))
+    is_zero = y == zero
+    n_zeros = (
+        crew.sum(np.count_nonzero(is_zero)) if weights is None else crew.total(weights[is_zero])
+    )
+    share = n_zeros / total_weight
+    of_mean = _FLOOR * share**_FLOOR_POWER
+    if of_mean * crew.most(y.max(initial=0)) <= zero:
+        return NO_BRAKES
+    floor = of_mean * crew.total(y if weights is None else y * weights) / total_weight
+    # Towards a power of 2 a zero's own hessian vanishes, and a few zeros need all the curving.
+    curving *= share ** (2 * (1 - curving) ** 2)
+    return Brakes(zero, log(floor), curving) if floor > zero else NO_BRAKES
+
+
+def braked(terms: Terms, y: Float64, raw: Float64, brakes: Brakes) -> Terms:
+    """A zero's pull fades towards the floor, and below it turns round."""
+    height = raw - brakes.lowest_score
+    faded = magnitude(terms.gradient) * clip(height, -1, 1)
+    gradient = faded if (y == brakes.zero) & (height < 1) else terms.gradient
+    pull = terms.gradient if terms.gradient > 0 else float64(0)
+    return Terms(terms.value, gradient, terms.hessian + brakes.curving * pull)

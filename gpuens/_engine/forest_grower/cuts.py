@@ -1,0 +1,201 @@
+"""Finds the best cut among a node's keys.
+
+A small node tries every row's key. A larger one spreads cells over its own range of keys, so
+resolution grows with depth. However the sums left of each candidate are obtained, one loop scores
+them.
+"""
+
+from typing import NamedTuple
+
+from ...backend import team
+from ...backend.dialect import (
+    SOLO,
+    Bool,
+    Float64,
+    Float64s,
+    Int32,
+    Int64,
+    UInt16s,
+    float64,
+    int32,
+    int64,
+)
+from ..tree.criterion import mean_of, split_score, term
+from ..tree.gain import CUT_MASK, NO_CUT, cut_of
+from .candidates import (
+    CELLS,
+    LISTED,
+    MAX_WIDTH,
+    ONE_CUT,
+    WINDOW,
+    Candidates,
+    cut_at,
+    shift_for,
+    spread_cells,
+    sum_left,
+)
+from .records import AMOUNT, BY_CLASS, LOGARITHMIC, Amount, Amounts, Rows, Rules, Stats
+from .statistics import amounts_of
+
+#: Nodes of at most this many rows are searched exactly.
+FEW_ROWS = 32
+
+_FORBIDDEN = float64(-1e300)
+
+_COUNT_PASS, _WEIGHT_PASS = -2, -1
+
+
+class Search(NamedTuple):
+    rows: Rows
+    stats: Stats
+    rules: Rules
+    keys: UInt16s
+    #: The feature's monotonic constraint, and the node's bounds.
+    direction: Int32
+    lower: Float64
+    upper: Float64
+    #: A cut from this key up sends only missing values right, and no constraint orders those.
+    top: Int32
+
+
+class Tally(NamedTuple):
+    """Per candidate. Only lane `c % size` touches entry c, except while cells are filled."""
+
+    sums: Amounts
+    left_weight: Amounts
+    left_mass: Float64s
+    left_terms: Float64s
+    right_terms: Float64s
+
+
+def _add_channel(search: Search, width: Int32, tally: Tally, total: Amount) -> None:
+    bits = search.stats.packed_bits
+    for c in range(team.lane(), width, team.size()):
+        left = tally.sums[c]
+        if BY_CLASS:
+            tally.left_weight[c] += left
+        else:
+            tally.left_weight[c] |= left & ((int64(1) << bits) - 1)
+            left >>= bits
+        tally.left_terms[c] += term(float64(left))
+        tally.right_terms[c] += term(float64(AMOUNT(total - left)))
+        if LOGARITHMIC:
+            tally.left_mass[c] += float64(left)
+            if search.rules.positive and (left == 0 or left == total):
+                tally.left_terms[c] = _FORBIDDEN
+
+
+def _keeps_direction(search: Search, left_amount: Int64, left_weight: Int64) -> Bool:
+    """The last channel is the only target, or the positive class."""
+    stats = search.stats
+    channel = search.rows.channels[stats.n_channels - 1]
+    left = mean_of(left_amount, left_weight, channel, stats)
+    right = mean_of(channel.total - left_amount, stats.weight - left_weight, channel, stats)
+    low = left if search.direction > 0 else right
+    high = right if search.direction > 0 else left
+    return (search.lower <= low) & (low <= high) & (high <= search.upper)
+
+
+def _best_candidate(search: Search, candidates: Candidates) -> Int64:
+    tally = Tally(
+        team.scratch(AMOUNT, MAX_WIDTH),
+        team.scratch(AMOUNT, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
+        team.scratch(float64, MAX_WIDTH),
+    )
+    rows = search.rows
+    stats = search.stats
+    width = candidates.width
+    for c in range(team.lane(), width, team.size()):
+        tally.left_weight[c] = 0
+        tally.left_terms[c] = 0
+        tally.right_terms[c] = 0
+        if LOGARITHMIC:
+            tally.left_mass[c] = 0
+
+    # Row counts and weights are summed as channels are, in passes of their own if they need one.
+    min_rows = search.rules.min_rows_leaf
+    weighs_apart = stats.packed_bits == 0 and not BY_CLASS
+    first_pass = _COUNT_PASS if min_rows > 1 else (_WEIGHT_PASS if weighs_apart else 0)
+    for step in range(first_pass, stats.n_channels):
+        if step == _WEIGHT_PASS and not weighs_apart:
+            continue
+        channel = rows.channels[max(step, 0)]
+        amounts = amounts_of(rows, max(step, 0))
+        first = channel.first
+        last = channel.last
+        if step < 0:
+            amounts = rows.weights
+            if step == _COUNT_PASS:
+                amounts = rows.ones
+            last = rows.n
+        sum_left(candidates, search.keys, amounts, first, last, tally.sums)
+        if step >= 0:
+            _add_channel(search, width, tally, channel.total)
+        elif step == _WEIGHT_PASS:
+            for c in range(team.lane(), width, team.size()):
+                tally.left_weight[c] = tally.sums[c]
+        else:
+            for c in range(team.lane(), width, team.size()):
+                enough = (tally.sums[c] >= min_rows) & (tally.sums[c] <= rows.n - min_rows)
+                tally.left_terms[c] = 0 if enough else _FORBIDDEN
+
+    if search.direction != 0:
+        for c in range(team.lane(), width, team.size()):
+            left_amount = tally.sums[c] >> stats.packed_bits
+            is_ordered = cut_at(candidates, c) < search.top
+            if is_ordered and not _keeps_direction(search, left_amount, tally.left_weight[c]):
+                tally.left_terms[c] = _FORBIDDEN
+
+    best = int64(NO_CUT)
+    for c in range(team.lane(), width, team.size()):
+        left = tally.left_weight[c]
+        mass = float64(0)
+        if LOGARITHMIC:
+            mass = tally.left_mass[c]
+        score = split_score(tally.left_terms[c], tally.right_terms[c], mass, left, stats)
+        gain = score - stats.score if score > stats.score else float64(0)
+        merit = (team.to_bits(gain) | CUT_MASK) - cut_at(candidates, c)
+        heavy = (left >= stats.min_weight_leaf) & (left <= stats.weight - stats.min_weight_leaf)
+        best = max(best, merit if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
+    team.sync()
+    return team.max(best)
+
+
+def merit_of_cut(search: Search, cut: Int32) -> Int64:
+    return _best_candidate(search, Candidates(ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
+
+
+def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
+    cuts = team.scratch(int32, FEW_ROWS)
+    n = search.rows.n
+    cells = spread_cells(CELLS, n, low, high, cuts)
+    if SOLO:
+        # Sixteen candidates fit a CPU's vector registers, where a row costs less than a cell does.
+        if n <= 16 or high - low <= 16:
+            if high - low <= 16:
+                for c in range(16):
+                    cuts[c] = low + c
+            else:
+                for c in range(16):
+                    cuts[c] = search.keys[min(c, n - 1)]
+            return _best_candidate(search, Candidates(LISTED, 16, 0, 0, 0, cuts))
+    if n <= FEW_ROWS:
+        for c in range(team.lane(), FEW_ROWS, team.size()):
+            cuts[c] = search.keys[min(c, n - 1)]
+        return _best_candidate(search, Candidates(LISTED, FEW_ROWS, 0, 0, 0, cuts))
+    return _best_candidate(search, cells)
+
+
+def refine(search: Search, merit: Int64, low: Int32, high: Int32) -> Int64:
+    """Zoom in on the cells beside the cut until they are single keys."""
+    n = search.rows.n
+    shift = shift_for(n, low, high)
+    while n > FEW_ROWS and shift > 0:
+        low = max(low, cut_of(merit) - int32(1 << shift))
+        high = min(high, cut_of(merit) + int32(1 << shift) + 1)
+        cells = spread_cells(WINDOW, n, low, high, team.scratch(int32, 1))
+        merit = _best_candidate(search, cells)
+        shift = cells.shift
+    return merit

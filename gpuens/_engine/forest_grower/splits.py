@@ -1,0 +1,128 @@
+"""Draws a node's features and finds the best split among them."""
+
+from typing import NamedTuple
+
+from ...backend import team
+from ...backend.dialect import (
+    Bool,
+    Int32,
+    Int64,
+    UInt16s,
+    UInt64,
+    int32,
+    int64,
+    uint64,
+)
+from ..data.ranks import Table
+from ..numeric.random import derive, integer_below
+from ..tree.gain import NO_CUT, gain_rank
+from .cuts import Search, best_cut, merit_of_cut
+from .keys import NONE_MISSING, Span, load_keys
+from .random_cuts import random_cut
+from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
+
+#: What `derive` makes of a node's path: its children's paths, and its own random numbers.
+LEFT_BRANCH, RIGHT_BRANCH, GAP_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = range(5)
+
+
+class Split(NamedTuple):
+    merit: Int64
+    span: Span
+    feature: Int32
+    #: Which draw found it. `n_features` if every feature tried was constant.
+    draw: Int32
+    #: Which of the node's key buffers holds the feature's keys.
+    buffer: Int32
+
+
+def no_split(table: Table) -> Split:
+    return Split(NO_CUT, Span(0, 0, 0, NONE_MISSING, 0), 0, table.n_features, 0)
+
+
+def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
+    """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
+    lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
+    lead = gain_rank(split.merit) - gain_rank(other.merit)
+    return lateness < 0 or (lateness == 0 and (lead > 0 or (lead == 0 and split.draw < other.draw)))
+
+
+def _drawn_feature(rules: Rules, tree: Int32, key: UInt64, draw: Int32) -> Int32:
+    """Walk one of the shuffled orders from a random start, either way round: none is favoured."""
+    n_features = rules.n_choices
+    order = int32((key >> uint64(1)) & uint64(rules.n_orders - 1))
+    step = draw if key & uint64(1) == uint64(1) else n_features - draw
+    place = integer_below(key, n_features) + step
+    place = place if place < n_features else place - n_features
+    choice = rules.feature_orders[int64(order) * n_features + place]
+    return rules.subspaces[int64(tree) * n_features + choice] if rules.has_subspaces else choice
+
+
+def is_categorical(table: Table, feature: Int32) -> Bool:
+    if CATEGORICAL:
+        return table.columns[feature].categorical
+    return False
+
+
+def search_for(
+    rules: Rules,
+    region: Region,
+    rows: Rows,
+    stats: Stats,
+    feature: Int32,
+    keys: UInt16s,
+    span: Span,
+) -> Search:
+    direction = int32(rules.directions[feature]) if rules.monotonic else int32(0)
+    return Search(rows, stats, rules, keys, direction, region.lower, region.upper, span.top)
+
+
+def _merit_of_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
+    """Under a constraint, missing values may also go off alone. If they had to take a side, they
+    would drag the wall between the sides past the values that are there."""
+    merit = int64(NO_CUT)
+    for turn in range(1 + int32(search.direction != 0 and span.top < span.high)):
+        merit = max(merit, merit_of_cut(search, cut if turn == 0 else span.top))
+    return merit
+
+
+def find_split(
+    table: Table,
+    rules: Rules,
+    region: Region,
+    rows: Rows,
+    stats: Stats,
+    buffers: UInt16s,
+    member: Int32,
+    n_members: Int32,
+) -> Split:
+    """Try every `n_members`-th of the regular draws, and go on while all were constant.
+
+    Each member has two key buffers, and keeps its best feature's keys in one of them.
+    """
+    best = no_split(table)
+    order_key = derive(region.path, _ORDER_BRANCH)
+    spare = 2 * member
+    draw = member
+    arrangement = int32(0)
+    while draw < rules.n_choices and (draw < rules.n_drawn or best.draw >= draw):
+        feature = _drawn_feature(rules, region.tree, order_key, draw)
+        noise = derive(region.path, uint64(_FIRST_FEATURE_BRANCH + draw))
+        keys = team.tail(buffers, int64(spare) * rows.n)
+        span = load_keys(table, rules, rows, stats, feature, arrangement, noise, keys)
+        if span.low < span.high:
+            search = search_for(rules, region, rows, stats, feature, keys, span)
+            if RANDOM_CUTS:
+                cut = random_cut(table.values, table.columns[feature], span, rows.n, noise)
+                merit = _merit_of_random_cut(search, span, cut)
+            else:
+                merit = best_cut(search, span.low, span.high)
+            if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):
+                best = Split(merit, span, feature, draw, spare)
+                spare ^= 1
+            if rows.n == 2 and merit >= 0:  # no other split can differ
+                break
+        arrangement += 1
+        if arrangement >= span.n_arrangements:
+            arrangement = 0
+            draw += n_members
+    return best

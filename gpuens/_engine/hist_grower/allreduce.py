@@ -1,0 +1,56 @@
+"""The steps at which a crew adds up what each member has found in its own rows.
+
+All members then search the same histograms, and so grow the same trees.
+"""
+
+import numpy as np
+
+from ...backend import Device
+from ..collective import Crew
+from ..numeric.runs import enumerate_runs
+from .records import STRIDE, Job, Pair, Progress
+
+
+class Pooling:
+    def __init__(self, device: Device, job: Job, crew: Crew) -> None:
+        self.device, self.job, self.crew = device, job, crew
+        feature, bin_ = enumerate_runs(device.to_host(job.table.n_bins))
+        planes = np.arange(0, job.layout.n_cells, job.table.row_bytes * STRIDE)
+        self.cells = device.to_device((planes[:, None] + feature * STRIDE + bin_).ravel())
+
+    def _progress(self) -> np.ndarray:
+        return self.device.records_to_host(Progress, self.job.work.progress)
+
+    def count_roots(self) -> None:
+        progress = self._progress()
+        self._count(progress, progress["n_nodes"])
+
+    def count_children(self) -> None:
+        progress = self._progress()
+        self._count(progress, 2 * progress["n_pairs"])
+
+    def _count(self, progress: np.ndarray, n_new: np.ndarray) -> None:
+        """Add up the rows of each tree's newest nodes."""
+        layout, (place, age) = self.job.layout, enumerate_runs(n_new)
+        if len(place):
+            round_, wave = divmod(int(self.device.to_host(self.job.clock)[0]) - 1, layout.n_waves)
+            trees = round_ * layout.n_outputs + wave * layout.wave_size + place
+            nodes = trees * layout.max_nodes + progress["n_nodes"][place] - 1 - age
+            n_rows = self.job.store.n_rows.reshape(-1)
+            self.crew.sum_in_place(self.device, n_rows, self.device.to_device(nodes))
+
+    def add_histograms(self) -> None:
+        """Only the cells that are bins travel, of the children that were summed."""
+        device, layout = self.device, self.job.layout
+        pairs = device.records_to_host(Pair, self.job.work.pairs).reshape(layout.wave_size, 1, -1)
+        is_live = np.arange(layout.width) < self._progress()["n_pairs"][:, None, None]
+        n_summed = np.where(pairs["inherits"], 1, pairs["n_children"]) * pairs["is_searched"]
+        summed = np.flatnonzero(is_live & (np.arange(2)[:, None] < n_summed))
+        if len(summed):
+            partials = self.job.work.partials.reshape(-1, layout.n_copies, layout.n_cells)
+            children = device.to_device(summed)
+            if layout.n_copies > 1:
+                partials[children, 0] = partials[children].sum(axis=1)
+                partials[children, 1:] = 0
+            places = children[:, None] * (layout.n_copies * layout.n_cells) + self.cells
+            self.crew.sum_in_place(device, partials.reshape(-1), places)

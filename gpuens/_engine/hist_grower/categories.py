@@ -1,0 +1,67 @@
+"""Gives a node's categories an order, so that a cut can divide them."""
+
+from ...backend import team
+from ...backend.dialect import (
+    Int32,
+    Int32s,
+    Int64,
+    float64,
+    int32,
+    int64,
+)
+from ..data.bins import N_BINS
+from ..forest_grower.keys import count_up_to
+from ..forest_grower.records import BY_CLASS
+from ..numeric.arithmetic import to_order
+from .cuts import Search, totals_at
+
+#: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.
+_PRIOR_ROWS = 10
+
+
+def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
+    favourite = int32(0)
+    if BY_CLASS:
+        heaviest = int64(0)
+        for plane in range(search.n_planes):
+            total = int64(0)
+            for bin_ in range(team.lane(), n_bins, team.size()):
+                total += search.cells[plane * search.per_plane + bin_]
+            total = team.sum(total)
+            favourite = plane if total > heaviest else favourite
+            heaviest = max(heaviest, total)
+    return favourite
+
+
+def order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s) -> Int32:
+    """List the categories that are present, by their mean; return how many there are."""
+    keys = team.scratch(int64, N_BINS)
+    favourite = _heaviest_class(search, n_bins)
+    residual = int64(0)
+    mass = int64(0)
+    for bin_ in range(team.lane(), n_bins, team.size()):
+        residual += totals_at(search, bin_, favourite).residual
+        mass += totals_at(search, bin_, favourite).mass
+    mass = max(team.sum(mass), int64(1))
+    mean = float64(team.sum(residual)) / float64(mass)
+    prior = float64(mass) * _PRIOR_ROWS / float64(max(n_rows, int64(1)))
+    if BY_CLASS:
+        prior = float64(0)
+
+    n_present = int32(0)
+    for start in range(0, n_bins, team.size()):
+        bin_ = min(start + team.lane(), n_bins - 1)
+        own = totals_at(search, bin_, favourite)
+        is_present = team.covers(start + team.lane(), n_bins) and own.mass > 0
+        earlier, n_more = team.running_count(is_present)
+        if is_present:
+            excess = (float64(own.residual) - mean * float64(own.mass)) / (
+                float64(own.mass) + prior
+            )
+            keys[n_present + earlier] = (to_order(excess) & -N_BINS) | bin_
+        n_present += n_more
+    team.sync()
+    for i in range(team.lane(), n_present, team.size()):
+        bins[count_up_to(keys, n_present, keys[i]) - 1] = int32(keys[i] & (N_BINS - 1))
+    team.sync()
+    return n_present

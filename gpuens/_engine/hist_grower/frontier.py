@@ -1,0 +1,216 @@
+"""Decides which nodes are split: one team per tree, once per step.
+
+A step takes the waiting nodes in the order in which they were made, which is level by level, up to
+`width` of them. Best-first growth takes the one that gains most.
+"""
+
+from ...backend import Kernel, team
+from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
+from ..forest_grower.records import BY_CLASS
+from ..numeric.random import derive
+from ..tree.gain import falls_short, gain_of, gain_rank
+from .queue import pop, push
+from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting
+from .views import (
+    child_in_turn,
+    current_tree,
+    dealt_pair,
+    may_split,
+    needs_histograms,
+    passing_slot,
+    tree_at,
+)
+
+
+def no_split(merit: Int32, value: Float64) -> Split:
+    return Split(merit, 0, 0, 0, False, 0, 0, 0, 0, value, 0, 0, 0, 0)
+
+
+def beats(merit: Int64, draw: Int32, other: Split) -> Bool:
+    lead = gain_rank(merit) - gain_rank(other.merit)
+    return lead > 0 or (lead == 0 and draw < other.draw)
+
+
+def _make_node(job: Job, tree: Tree, node: Int32, bud: Bud, value: Float64) -> None:
+    tree.work.buds[node] = bud
+    tree.work.slots[node] = job.layout.n_kept
+    tree.store.splits[node] = no_split(UNSEARCHED, 0)
+    tree.store.children[node] = 0
+    tree.store.owners[node] = node
+    tree.store.values[node] = value
+    tree.store.n_rows[node] = 0
+    for index in range(job.layout.n_sums):
+        tree.store.sums[int64(node) * job.layout.n_sums + index] = 0
+
+
+def sow_trees(task: Int32, job: Job) -> None:
+    if team.lane() == 0:
+        tree = tree_at(job, task, job.clock[task])
+        job.clock[task] += 1
+        is_live = tree.output < job.layout.n_outputs
+        tree.work.progress[0] = Progress(int32(is_live), 0, int32(is_live))
+        if is_live:
+            path = derive(job.inputs.keys[tree.round], uint64(tree.output))
+            _make_node(
+                job, tree, 0, Bud(path, -job.rules.max_value, job.rules.max_value, 0, False), 0
+            )
+            tree.work.pairs[0] = Pair(0, 0, 1, True, False, 0, 0)
+
+
+def _is_acceptable(job: Job, tree: Tree, node: Int32, split: Split) -> Bool:
+    """A split that gains nothing may open the way to one that does, as in exclusive or.
+
+    By class a pure node has no split at all. Otherwise purity is unknown, so only one is tried.
+    """
+    if split.merit < 0 or not may_split(job, tree, node):
+        return False
+    if not BY_CLASS:
+        if gain_rank(split.merit) == 0 and tree.work.buds[node].is_probe:
+            return False
+    return not falls_short(split.impurity, job.rules.min_gain)
+
+
+def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
+    """Give each node of the last step the best of its groups' candidates."""
+    n_groups = job.layout.n_search_groups
+    for index in range(team.lane(), 2 * n_pairs, team.size()):
+        pair = dealt_pair(job, tree, index >> 1)
+        if (index & 1) < pair.n_children and needs_histograms(job, tree, pair):
+            node = child_in_turn(tree, pair, index & 1)
+            candidates = team.tail(tree.work.candidates, int64(index) * n_groups)
+            best = candidates[0]
+            for group in range(1, n_groups):
+                if beats(candidates[group].merit, candidates[group].draw, best):
+                    best = candidates[group]
+            if node == 0:
+                tree.store.values[0] = best.value
+            if _is_acceptable(job, tree, node, best):
+                tree.store.splits[node] = best
+            tree.work.slots[node] = pair.large_slot if (index & 1) == 1 else pair.small_slot
+
+
+def isolates_missing(job: Job, split: Split) -> Bool:
+    """For a numeric feature: all numbers go left."""
+    return split.cut == job.table.n_bins[split.feature] - 1
+
+
+def child_bud(job: Job, bud: Bud, split: Split, side: Int32, wall: Float64) -> Bud:
+    """If the split's feature is constrained, the two sides' values stay either side of `wall`."""
+    rise = int32(0) if isolates_missing(job, split) else int32(job.rules.directions[split.feature])
+    rise = -rise if side == 0 else rise
+    return Bud(
+        derive(bud.path, uint64(side)),
+        wall if rise > 0 else bud.lower,
+        wall if rise < 0 else bud.upper,
+        bud.depth + 1,
+        gain_rank(split.merit) == 0,
+    )
+
+
+def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> None:
+    split = tree.store.splits[node]
+    bud = tree.work.buds[node]
+    wall = split.left_value * float64(0.5) + split.right_value * float64(0.5)
+    for side in range(2):
+        own = child_bud(job, bud, split, side, wall)
+        _make_node(
+            job, tree, child + side, own, split.right_value if side == 1 else split.left_value
+        )
+    tree.store.children[node] = child
+
+    n_splits = (child + 1) >> 1
+    is_searched = bud.depth + 1 < job.rules.max_depth and n_splits + 1 != job.rules.max_leaves
+    n_kept = job.layout.n_kept
+    inherits = tree.work.slots[node] < n_kept
+    small_slot = n_splits if n_splits < n_kept else passing_slot(job, index, 0)
+    large_slot = tree.work.slots[node] if inherits else passing_slot(job, index, 1)
+    tree.work.pairs[index] = Pair(node, child, 2, is_searched, inherits, small_slot, large_slot)
+
+
+def _is_waiting(tree: Tree, node: Int32) -> Bool:
+    return tree.store.splits[node].merit >= 0 and tree.store.children[node] == 0
+
+
+def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
+    """For one lane. The last step's nodes join the queue, and its first is split."""
+    n_nodes = progress.n_nodes
+    n_queued = progress.cursor
+    if progress.n_pairs == 0 or (n_nodes + 1) >> 1 == job.rules.max_leaves:
+        return Progress(n_nodes, 0, 0)
+    for node in range(tree.work.pairs[0].child, n_nodes):
+        if _is_waiting(tree, node):
+            push(tree.work.queue, n_queued, Waiting(gain_rank(tree.store.splits[node].merit), node))
+            n_queued += 1
+    if n_queued == 0:
+        return Progress(n_nodes, 0, 0)
+    _branch(job, tree, pop(tree.work.queue, n_queued), n_nodes, 0)
+    return Progress(n_nodes + 2, n_queued - 1, 1)
+
+
+def _branch_in_order(job: Job, tree: Tree, n_nodes: Int32, first: Int32) -> Progress:
+    n_pairs = int32(0)
+    cursor = first
+    while cursor < n_nodes and n_pairs < job.layout.width:
+        node = cursor + team.lane()
+        is_waiting = team.covers(node, n_nodes) and _is_waiting(tree, node)
+        earlier, n_more = team.running_count(is_waiting)
+        index = n_pairs + earlier
+        if is_waiting and index < job.layout.width:
+            _branch(job, tree, node, n_nodes + 2 * index, index)
+        if n_pairs + n_more <= job.layout.width:
+            cursor = min(cursor + team.size(), n_nodes)
+        n_pairs = min(n_pairs + n_more, job.layout.width)
+    return Progress(n_nodes + 2 * n_pairs, cursor, n_pairs)
+
+
+def choose_splits(task: Int32, job: Job) -> None:
+    tree = current_tree(job, task)
+    progress = tree.work.progress[0]
+    _adopt_splits(job, tree, progress.n_pairs)
+    team.sync()
+    if job.rules.max_leaves > 0:
+        if team.lane() == 0:
+            progress = _branch_best(job, tree, progress)
+    else:
+        progress = _branch_in_order(job, tree, progress.n_nodes, progress.cursor)
+    if team.lane() == 0:
+        tree.work.progress[0] = progress
+
+
+def _prune(job: Job, tree: Tree, n_nodes: Int32) -> None:
+    """From the leaves up, keep a split if its best subtree gains more than its leaves cost."""
+    worth = tree.work.worth
+    alpha = job.rules.ccp_alpha
+    for node in range(n_nodes - 1, -1, -1):
+        child = tree.store.children[node]
+        split = tree.store.splits[node]
+        own = float64(0)
+        if child > 0:
+            gain = split.impurity - alpha if alpha > 0 else gain_of(split.merit)
+            own = gain + (worth[child] + worth[child + 1])
+        worth[node] = own if own > 0 else float64(0)
+    for node in range(n_nodes):
+        child = tree.store.children[node]
+        if child > 0 and (worth[node] == 0 or tree.store.owners[node] != node):
+            tree.store.owners[child] = tree.store.owners[node]
+            tree.store.owners[child + 1] = tree.store.owners[node]
+
+
+def close_trees(task: Int32, job: Job) -> None:
+    """Prunes by cost, and takes back the splits that opened the way to nothing."""
+    tree = current_tree(job, task)
+    n_nodes = tree.work.progress[0].n_nodes
+    n_probes = int32(0)
+    if not BY_CLASS:
+        for node in range(team.lane(), n_nodes, team.size()):
+            n_probes += int32(tree.work.buds[node].is_probe)
+    n_probes = team.sum(n_probes)
+    if team.lane() == 0 and n_nodes > 0:
+        tree.store.n_nodes[0] = n_nodes
+        if n_probes > 0 or job.rules.ccp_alpha > 0:
+            _prune(job, tree, n_nodes)
+
+
+SOW_TREES = Kernel(sow_trees)
+CHOOSE_SPLITS = Kernel(choose_splits, lanes=64)
+CLOSE_TREES = Kernel(close_trees)

@@ -1,0 +1,79 @@
+"""A cheap ceiling on a feature's merit, which spares a CPU the exact scores of all but a few.
+
+It works in float32, sixteen bins at a time, and errs upwards, so it cannot change a model.
+"""
+
+from ...backend import team
+from ...backend.dialect import (
+    Float32,
+    Int32,
+    Int32s,
+    Int64,
+    Int64s,
+    float32,
+    float64,
+    int32,
+    int64,
+    vectorized,
+)
+from ..data.bins import N_BINS
+from ..numeric.arithmetic import INFINITY_BITS
+from ..tree.gain import NO_CUT
+from .cuts import Search, Totals, own_score
+from .records import LOW_HALF
+
+UNBOUNDED = INFINITY_BITS
+
+_WIDTH = 16
+_N_HALVES = 2 * N_BINS
+#: Several times the rounding error of a score.
+_SLACK = float64(1 + 4e-6)
+#: Beyond this a penalty, or the inverse of a limit, could make a float32 overflow or vanish.
+_RANGE = float64(1e15)
+
+
+def padded(n_bins: Int32) -> Int32:
+    return (n_bins + _WIDTH - 1) & -_WIDTH
+
+
+def _side_score(residual: Int32, mass: Int32, penalty: Float32, limit: Float32) -> Float32:
+    pull = float32(int32(max(residual, int32(-residual))))
+    hessian = float32(mass) + penalty
+    value = pull / hessian
+    value = value if value < limit else limit
+    return value * (pull + pull - hessian * value)
+
+
+@vectorized(_WIDTH)
+def _top_score(halves: Int32s, n: Int64, total: Int64, penalty: Float32, limit: Float32) -> Int32:
+    """The bits of a float32, or -1 if no cut has rows on both sides."""
+    top = int32(-1)
+    for place in range(n):
+        mass = halves[2 * place]
+        residual = halves[2 * place + 1]
+        rest = int32(int32(total) - mass)
+        score = _side_score(residual, mass, penalty, limit)
+        score += _side_score(int32(int32(total >> 32) - residual), rest, penalty, limit)
+        is_one_sided = int32(int32(min(mass, rest) - 1) >> 31)
+        top = max(top, int32(team.float32_bits(score) | is_one_sided))
+    return top
+
+
+def merit_ceiling(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
+    """For a numeric feature with packed cells."""
+    halves = team.scratch(int32, _N_HALVES)
+    limit = max(search.upper, -search.lower)
+    if search.penalty > _RANGE or limit * _RANGE < 1:
+        return UNBOUNDED
+    n = padded(n_bins)
+    total = team.accumulate(cells, n, 0, halves)
+    top = _top_score(halves, n, total, search.penalty, limit)
+    if cells[0] != 0:
+        team.accumulate(cells, n, -cells[0], halves)
+        top = max(top, _top_score(halves, n, total, search.penalty, limit))
+    if top < 0:
+        return NO_CUT
+    # A normal float32's bits, moved to where a float64 has them.
+    score = team.from_bits((int64(top) + ((1023 - 127) << 23)) << 29)
+    gain = score * _SLACK - own_score(search, Totals(total >> 32, total & LOW_HALF))
+    return team.to_bits(gain if gain > 0 else float64(0))

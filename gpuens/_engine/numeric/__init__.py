@@ -1,0 +1,1 @@
+"""Arithmetic, sums and random numbers that give the same bits on every device."""

@@ -1,0 +1,1 @@
+"""Exact SHAP values of a sum of trees."""

@@ -1,0 +1,95 @@
+"""Directs the kernel of SHAP values. Groves are added up in one order, on every device."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import roots_legendre
+
+from ...backend import Device
+from ..data.columns import upload
+from ..predict.prediction import extras_of
+from ..tree.flat import Trees
+from .kernel import SHARE_OUT, TILE, Edge, Model, Stretch, Work
+
+_GROVE_NODES = 1 << 12
+
+
+@cache
+def _gauss_rule(n_points: int) -> np.ndarray:
+    """Points and weights, on the interval from 0 to 1."""
+    points, weights = roots_legendre(n_points)
+    return np.stack([points + 1, weights]) / 2
+
+
+class Explainer:
+    """For the sum of `trees` with the values `leaves`. It keeps no reference to `trees`."""
+
+    def __init__(self, trees: Trees, leaves: sparse.csr_array) -> None:
+        depths = trees.depths().astype(np.int32)
+        self.n_outputs, self.has_subsets = leaves.shape[1], trees.has_subsets
+        self.n_levels = int(depths.max()) + 1
+        self.width = min(self.n_levels, trees.n_features + 1)
+        rules = np.hstack([_gauss_rule(n + 1) for n in range(self.width // 2 + 1)])
+        # A grove must be worth the clearing and adding of its shares.
+        size = max(_GROVE_NODES, trees.n_features * self.n_outputs)
+        groves = np.union1d(trees.starts[np.unique_all(trees.starts // size).indices], len(depths))
+        self.grove_sizes = np.diff(groves)
+        entries = leaves.indptr.astype(np.int64), leaves.indices.astype(np.int32), leaves.data
+        self.arrays = trees.nodes, extras_of(trees), depths, trees.weight, *entries, *rules, groves
+
+    def values(self, device: Device, X: Any) -> np.ndarray:
+        """Shape (n_rows, n_features, n_outputs)."""
+        model = Model._make([*device.resident(self, self.arrays), self.n_outputs])
+        result = np.empty((*X.shape, self.n_outputs))
+        task_bytes = 8 * TILE * (X.shape[1] * (3 * self.n_outputs + 1) + self.width)
+        task_bytes += self.n_levels * (4 * self.width + TILE + 24)
+        most_tasks = device.n_workers * max(device.batch_bytes() // task_bytes, 1)
+        for first in range(0, len(result), most_tasks * TILE):
+            rows = slice(first, first + most_tasks * TILE)
+            result[rows] = self._explain(device, model, upload(device, X[rows]), most_tasks)
+        return result
+
+    def _explain(self, device: Device, model: Model, X: Any, most_tasks: int) -> np.ndarray:
+        xp, (n_rows, n_features), n_groves = device.xp, X.shape, len(model.groves) - 1
+        n_tiles = -(-n_rows // TILE)
+        wanted = device.tuning.enough_tasks * device.n_workers
+        at_once = min(max(min(wanted, most_tasks) // n_tiles, 1), n_groves)
+        n_tasks, shape = at_once * n_tiles, (n_tiles, n_features, self.n_outputs, TILE)
+        work = Work(
+            X=X,
+            n_rows=n_rows,
+            n_features=n_features,
+            n_tiles=n_tiles,
+            n_levels=self.n_levels,
+            path=device.empty_records(Edge, n_tasks * self.n_levels),
+            lasts=xp.empty((n_tasks, self.n_levels, self.width), np.int32),
+            width=self.width,
+            follows=xp.zeros((n_tasks, self.n_levels, TILE), np.uint8),
+            products=device.aligned_zeros((n_tasks, self.width, TILE), np.float64),
+            shares=device.aligned_zeros((at_once, *shape), np.float64),
+        )
+        totals = xp.zeros(shape, np.float64)
+        # Too few tasks to fill the device are no faster for it.
+        node_steps = (
+            TILE
+            * (self.width**2 + self.n_outputs * self.width)
+            * max(n_tasks, device.tuning.enough_tasks)
+        )
+        per_launch = max(device.tuning.launch_steps // node_steps, 1)
+        options = {"value": X.dtype.type, "has_subsets": self.has_subsets}
+        for first in range(0, n_groves, at_once):
+            n_now, some = (
+                min(at_once, n_groves - first),
+                model._replace(groves=model.groves[first:]),
+            )
+            for node in range(0, self.grove_sizes[first : first + n_now].max(), per_launch):
+                stretch = Stretch(node, per_launch)
+                device.launch(SHARE_OUT, n_now * n_tiles, some, work, stretch, **options)
+                device.wait()
+            for grove in range(n_now):
+                totals += work.shares[grove]
+            work.shares.fill(0)
+        by_row = totals.transpose(0, 3, 1, 2).reshape(-1, n_features, self.n_outputs)
+        return device.to_host(by_row[:n_rows])

@@ -1,0 +1,1 @@
+"""The flat form of trees, pruning, and the rules that both growers obey."""

@@ -1,0 +1,20 @@
+"""The limits on a tree, which both growers obey."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_ROWS = 2**30 - 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    n_drawn_features: int
+    max_depth: int
+    min_rows_split: int
+    min_rows_leaf: int
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    max_leaves: int | None
+    ccp_alpha: float
+    directions: np.ndarray | None
