@@ -17,11 +17,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 import gpuens
-from gpuens._boosted_model import BoostedModel
 from gpuens._engine.shap.explainer import Explainer
-from gpuens._tree_sum import as_tree_sum
+from gpuens._estimators.gradient_boosting.rounds import BoostedModel
+from gpuens._inputs.features import read_features
+from gpuens._model.tree_sum import as_tree_sum
 from gpuens.backend import Device, Launch, get_device
-from gpuens.inputs.features import read_features
 
 from . import datasets, report
 from .measure import timed

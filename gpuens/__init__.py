@@ -16,21 +16,24 @@ __lazy_modules__ = [
 ]
 
 from . import dask, explain, export, losses, plot
-from .adaboost import AdaBoostClassifier, AdaBoostRegressor
-from .bagging import BaggingClassifier, BaggingRegressor
-from .forest import (
+from ._estimators.adaboost.classifier import AdaBoostClassifier, AdaBoostRegressor
+from ._estimators.bagging.classifier import BaggingClassifier, BaggingRegressor
+from ._estimators.forest.random_forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from .neighbors import KNeighborsClassifier, KNeighborsRegressor
-from .ranker import GradientBoostingRanker
-from .storage import load, save
-from .theory import ensemble_error
-from .tree import DecisionTreeClassifier, DecisionTreeRegressor
-from .voting import VotingClassifier, VotingRegressor
+from ._estimators.gradient_boosting.classifier import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
+from ._estimators.gradient_boosting.ranker import GradientBoostingRanker
+from ._estimators.neighbors.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
+from ._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from ._estimators.voting import VotingClassifier, VotingRegressor
+from ._storage import load, save
+from ._theory import ensemble_error
 
 __version__ = "0.1.0"
 

@@ -12,11 +12,11 @@ from ._engine.data.columns import by_rows, dense_floats
 from ._engine.predict.prediction import check_width
 from ._engine.shap.explainer import Explainer
 from ._extras import import_extra
-from ._tree_sum import as_tree_sum
+from ._inputs.features import feature_names, read_features
+from ._inputs.tables import is_frame
+from ._model.tree_sum import as_tree_sum
 from .backend import get_device
 from .backend.foreign import on_host
-from .inputs.features import feature_names, read_features
-from .inputs.tables import is_frame
 
 __all__ = ["shap_values"]
 

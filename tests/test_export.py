@@ -12,8 +12,8 @@ from sklearn.frozen import FrozenEstimator
 
 import gpuens
 from gpuens import export
-from gpuens._tree_model import TreeModel
-from gpuens._tree_sum import as_tree_sum
+from gpuens._estimators.tree_base import TreeModel
+from gpuens._model.tree_sum import as_tree_sum
 
 from .extras import require
 from .helpers import make_data, outputs, roughen

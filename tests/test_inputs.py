@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from gpuens import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
-from gpuens._forest import ForestClassifier, ForestRegressor
+from gpuens._estimators.forest.base import ForestClassifier, ForestRegressor
 
 from .extras import Required
 from .helpers import make_data

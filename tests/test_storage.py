@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 
 import gpuens
-from gpuens.storage.files import VERSION
+from gpuens._storage.files import VERSION
 
 from .helpers import make_data, outputs
 from .models import fit

@@ -9,16 +9,16 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from .. import losses
-from .._bagging import Bagging
-from .._bags import TreeBag
 from .._engine.tree.flat import concatenate
+from .._estimators.bagging import TreeBag
+from .._estimators.bagging.base import Bagging
+from .._estimators.forest.base import ForestClassifier, ForestRegressor
+from .._estimators.gradient_boosting.base import GradientBoosting
+from .._estimators.tree_params import check_row_count
 from .._extras import import_extra
-from .._forest import ForestClassifier, ForestRegressor
-from .._gradient_boosting import GradientBoosting
-from .._limits import check_row_count
-from . import _mail, _partitions
-from ._member import take_part
+from . import _partitions, _transport
 from ._watching import load, see_through
+from ._worker import take_part
 
 #: The others need quantiles, or are the user's own code, which would see only some rows.
 _LOSSES = "Exponential Gamma LogLoss Poisson SquaredError Tweedie"
@@ -107,13 +107,13 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
 
     futures = []
     try:
-        client.run(_mail.open_mailbox, token, workers=addresses)
+        client.run(_transport.open_mailbox, token, workers=addresses)
         futures = [start(address) for address in addresses]
         results = see_through(estimator, client, token, dict(zip(addresses, futures, strict=True)))
     finally:
         alive = [each for each in addresses if each in client.nthreads()]
         if alive:
-            client.run(_mail.close_mailbox, token, workers=alive, on_error="ignore")
+            client.run(_transport.close_mailbox, token, workers=alive, on_error="ignore")
         client.cancel(futures)
 
     fitted = results[0]

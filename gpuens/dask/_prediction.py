@@ -11,8 +11,8 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._extras import import_extra
-from ._mail import Sealed
 from ._partitions import by_whole_rows, is_frame
+from ._transport import Sealed
 
 #: A larger model goes to the scheduler once, not with each graph that uses it.
 _LARGE_BYTES = 1 << 22

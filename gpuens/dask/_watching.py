@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any
 
-from .._gradient_boosting import GradientBoosting
-from .._progress import progress
-from . import _mail, _partitions
+from .._estimators.gradient_boosting.base import GradientBoosting
+from .._estimators.progress import progress
+from . import _partitions, _transport
 
 #: How soon the loss of a worker is noticed, and how often a progress bar moves.
 _WATCH_SECONDS = 0.25
@@ -49,7 +49,9 @@ def see_through(estimator: Any, client: Any, token: str, futures: dict[str, Any]
             raise RuntimeError(f"The worker {min(lost)} was lost during the fit.")
         if estimator.verbose:
             # A worker that does not answer is reported as lost at the next look.
-            answers = client.run(_mail.count_done, token, workers=list(futures), on_error="ignore")
+            answers = client.run(
+                _transport.count_done, token, workers=list(futures), on_error="ignore"
+            )
             counts = [0, *answers.values()]
             n_done = max(counts) if boosts else sum(counts)
             n_done = min(max(n_done, n_shown), estimator.n_estimators)

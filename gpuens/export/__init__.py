@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.data.columns import dense_floats
-from .._tree_sum import as_tree_sum
+from .._inputs.features import read_features
+from .._model.tree_sum import as_tree_sum
 from ..backend.foreign import on_host
-from ..inputs.features import read_features
 from ._onnx import to_onnx
 from ._shap import to_shap
 from ._text import to_text

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._engine.tree.flat import MISSING_LEFT, Trees, feature_of, subset_members
-from .._tree_sum import TreeSum, as_tree_sum
-from ..inputs.features import feature_names
+from .._inputs.features import feature_names
+from .._model.tree_sum import TreeSum, as_tree_sum
 
 
 def predicting_sum(model: Any, target: str) -> TreeSum:

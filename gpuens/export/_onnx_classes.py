@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._tree_sum import TreeSum, as_tree_sum
-from ..adaboost import AdaBoostClassifier
-from ..inputs.targets import known_labels
-from ..voting import VotingClassifier
+from .._estimators.adaboost.classifier import AdaBoostClassifier
+from .._estimators.voting import VotingClassifier
+from .._inputs.targets import known_labels
+from .._model.tree_sum import TreeSum, as_tree_sum
 from ._onnx_graph import Graph
 from ._onnx_trees import sum_of_leaves
 

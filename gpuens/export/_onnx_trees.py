@@ -6,7 +6,7 @@ import numpy as np
 
 from .._engine.numeric.runs import enumerate_runs, run_starts
 from .._engine.tree.flat import MISSING_LEFT, Trees, distance_of, feature_of, in_extras
-from .._tree_sum import TreeSum
+from .._model.tree_sum import TreeSum
 from ._common import codes_apart_from_missing
 from ._onnx_graph import Graph
 

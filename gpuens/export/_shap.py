@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.tree.flat import feature_of, in_extras, rounded_down
-from .._tree_sum import as_tree_sum
-from .._tree_view import TreeView
-from ..inputs.features import feature_names
+from .._inputs.features import feature_names
+from .._model.tree_sum import as_tree_sum
+from .._model.tree_view import TreeView
 from ._common import checked_float_type
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._chosen_tree import chosen_tree
-from .._fitting import check_fitted_model
-from .._tree_view import TreeView
+from .._estimators.fitting import check_fitted_model
+from .._model.chosen_tree import chosen_tree
+from .._model.tree_view import TreeView
 
 
 def to_text(

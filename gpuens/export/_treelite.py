@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 from .._engine.numeric.runs import run_starts
 from .._engine.tree.flat import Trees, in_extras
 from .._extras import import_extra
-from .._tree_sum import TreeSum
-from .._tree_view import TreeView
+from .._model.tree_sum import TreeSum
+from .._model.tree_view import TreeView
 from ._common import codes_apart_from_missing, description, predicting_sum
 
 _POSTPROCESSORS = {"exp": "exponential", "logistic": "sigmoid"}

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import gpuens
 from gpuens._engine.shap.explainer import Explainer
-from gpuens._tree_sum import as_tree_sum
+from gpuens._model.tree_sum import as_tree_sum
 from gpuens.backend import get_device
 
 from ..helpers import assert_same_trees, make_data, outputs, random_weights, roughen

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuens
-from gpuens.storage.files import VERSION
+from gpuens._storage.files import VERSION
 
 from ..helpers import outputs
 from ..models import fit

@@ -1,0 +1,1 @@
+"""The estimators: their parameters, their fitted attributes and each ensemble's algorithm."""

@@ -1,0 +1,1 @@
+"""AdaBoost: SAMME for classes, R2 for numbers."""

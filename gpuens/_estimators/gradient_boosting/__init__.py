@@ -1,0 +1,1 @@
+"""Gradient boosting for classes, numbers and ranks."""

@@ -1,0 +1,186 @@
+"""What nearest-neighbour models share, alone or bagged: their parameters, points and weights."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
+from sklearn.neighbors._base import KNeighborsMixin
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from ..._engine import workload
+from ..._engine.data.columns import by_rows
+from ..._engine.neighbors import Metric, Points, Views, nearest
+from ..._engine.neighbors.search import OVERFLOW
+from ..._engine.neighbors.space import largest_magnitude
+from ..._inputs.features import read_features, read_training_features
+from ..._inputs.targets import read_targets
+from ...backend import NO_WORK, get_device
+from ...backend.foreign import on_host
+from ..base import Estimator
+from ..fitting import DEVICE_CONSTRAINTS, all_or_nothing, require_unchanged, store_parameters
+from ..tree_params import check_row_count
+
+_POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
+
+
+def require_finite(estimator: Any, X: Any) -> Any:
+    if not np.isfinite(largest_magnitude(X)):
+        raise ValueError(
+            f"Input X contains NaN or infinity, which {type(estimator).__name__} refuses."
+        )
+    return X
+
+
+def metric_of(model: Any) -> Metric:
+    if model.metric_params:
+        raise ValueError("metric_params must be None or empty.")
+    power = _POWERS.get(model.metric, model.p)
+    if model.metric == "cosine" and model.algorithm.endswith("tree"):
+        raise ValueError(f"Metric 'cosine' is not valid with algorithm={model.algorithm!r}.")
+    return Metric(float(power), model.metric == "cosine")
+
+
+def search(
+    owner: Any, model: Any, points: Points, views: Views, X: Any, k: int, take: Callable[..., None]
+) -> None:
+    """`engine.neighbors.nearest`, by `model`'s parameters, on `owner`'s device."""
+    work = workload.of_search(X.shape, views.rows.size)
+    device = get_device(owner.device, owner.n_jobs, work, X, strict=False)
+    device.run(nearest, points, views, X, k, model.algorithm, int(model.leaf_size), take)
+
+
+def shares_of(distances: np.ndarray, weights: Any) -> np.ndarray:
+    """Each neighbour's share of a query's vote; shape (n_queries, k)."""
+    if callable(weights):
+        given = np.asarray(weights(distances), np.float64)
+    elif weights == "distance":
+        # Relative to the nearest, so nothing overflows. Neighbours at distance 0 have all the say.
+        ones = (distances == 0).astype(np.float64)
+        given = np.divide(distances[:, :1], distances, out=ones, where=distances > 0)
+    else:
+        given = np.ones(distances.shape)
+    totals = given.sum(axis=1, keepdims=True)
+    if given.shape != distances.shape or not (np.isfinite(totals) & (totals != 0)).all():
+        raise ValueError(
+            "weights must give each neighbour a finite weight, and not all of them zero."
+        )
+    return given / totals
+
+
+def class_shares(labels: np.ndarray, shares: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = labels + n_classes * np.arange(len(labels))[:, None]
+    return np.bincount(cells.ravel(), shares.ravel(), len(labels) * n_classes).reshape(
+        -1, n_classes
+    )
+
+
+class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
+    _parameter_constraints: dict[str, list[Any]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+        "weights": [StrOptions({"uniform", "distance"}), callable, None],
+        "algorithm": [StrOptions({"auto", "brute", "kd_tree", "ball_tree"})],
+        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        "p": [Interval(Real, 1, None, closed="both")],
+        "metric": [StrOptions({"minkowski", "cosine", *_POWERS})],
+        "metric_params": [None, dict],
+        **DEVICE_CONSTRAINTS,
+    }
+    categorical_features = None
+    n_neighbors: int
+    weights: Any
+    metric: str
+    device: str
+    n_features_in_: int
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows. X must be finite; y may have several columns."""
+        get_device(self.device, work=NO_WORK)
+        columns = read_targets(self, y, numeric=not is_classifier(self))
+        check_row_count(len(columns))
+        X = require_finite(self, read_training_features(self, X, None))
+        check_consistent_length(X, columns)
+        self.outputs_2d_ = np.ndim(np.asarray(on_host(y))) == 2
+        if is_classifier(self) and self.outputs_2d_ and columns.shape[1] == 1:
+            self.outputs_2d_ = column_or_1d(columns, warn=True).ndim == 2
+        self._y = self._encode_targets(columns)
+        metric = metric_of(self)
+        self._points, self.n_samples_fit_ = Points.copy_of(on_host(X), metric), X.shape[0]
+        names = [name for name, power in _POWERS.items() if power == metric.power]
+        is_named = self.metric == "minkowski" and names
+        self.effective_metric_ = names[0] if is_named else self.metric
+        self.effective_metric_params_ = (
+            {"p": metric.power} if self.effective_metric_ == "minkowski" else {}
+        )
+        return self
+
+    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
+        return y.copy()
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and row numbers of each query's neighbours, nearest first.
+
+        Of rows at the same distance, the earlier comes first. Without X, the queries are the
+        training rows, and none is its own neighbour.
+        """
+        check_is_fitted(self)
+        k, points = self.n_neighbors if n_neighbors is None else n_neighbors, self._points
+        require_unchanged(self, "n_samples_fit_", points.values.shape[0])
+        check_scalar(k, "n_neighbors", Integral, min_val=1)
+        k, is_own = int(k), X is None
+        if k + is_own > self.n_samples_fit_:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if is_own else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}."
+            )
+        X = points.values / points.scale if is_own else require_finite(self, read_features(self, X))
+        distances, rows = (
+            np.empty((X.shape[0], k + is_own)),
+            np.empty((X.shape[0], k + is_own), np.intp),
+        )
+
+        def take(members: slice, queries: slice, *found: np.ndarray) -> None:
+            if (found[1] >= self.n_samples_fit_).any():
+                raise ValueError(OVERFLOW)
+            (distances[queries],), (rows[queries],) = found
+
+        whole = Views(*(np.ones((1, n), np.uint8) for n in points.values.shape))
+        search(self, self, points, whole, by_rows(X), k + is_own, take)
+        if is_own:
+            others = rows != np.arange(len(rows))[:, None]
+            others[others.all(axis=1), -1] = False
+            distances, rows = distances[others].reshape(-1, k), rows[others].reshape(-1, k)
+        return (distances, rows) if return_distance else rows
+
+    def _ballots(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        distances, rows = self.kneighbors(X)
+        return rows, shares_of(distances, self.weights)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_points")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

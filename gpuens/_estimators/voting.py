@@ -1,0 +1,172 @@
+"""Votes of unlike models. The machinery is scikit-learn's."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.ensemble._voting import _BaseVoting
+from sklearn.preprocessing import LabelEncoder
+from sklearn.utils.metadata_routing import _raise_for_params
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._inputs.results import follows_input
+from .._inputs.targets import encode_labels, known_labels, read_single_target
+from ..backend import NO_WORK, get_device
+from ..backend.foreign import on_host
+from ..backend.sharing import sharing
+from .base import Classifier, Estimator
+from .fitting import all_or_nothing, store_parameters
+from .members import on_device
+from .neighbors.base import class_shares
+
+
+class _Voting(Estimator, _BaseVoting):
+    estimators: list[tuple[str, Any]]
+    device: str
+
+    def _fit_members(self, X: Any, y: np.ndarray, fit_params: dict[str, Any]) -> None:
+        _raise_for_params(fit_params, self, "fit", allow=["sample_weight"])
+        get_device(self.device, work=NO_WORK)
+        self._validate_estimators()
+        given = self.estimators
+        self.estimators = [(name, on_device(member, self.device)) for name, member in given]
+        self.__dict__.pop("feature_names_in_", None)
+        with sharing():
+            _BaseVoting.fit(self, X, y, **fit_params)
+        self.estimators = given
+        weights = self._weights_not_none
+        if weights is not None and not (np.isfinite(weights).all() and np.sum(weights) > 0):
+            raise ValueError(
+                "The weights of the members that are kept need a finite, positive sum."
+            )
+
+    def _predict(self, X: Any) -> np.ndarray:
+        with sharing():
+            return np.column_stack(
+                [self._ballot(on_host(member.predict(X))) for member in self.estimators_]
+            )
+
+    def _ballot(self, predicted: Any) -> np.ndarray:
+        return np.ravel(predicted)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimators_")
+
+
+class VotingClassifier(_Voting, Classifier, ensemble.VotingClassifier):
+    """A hard or soft vote, with the parameters and attributes of scikit-learn's.
+
+    Members may come from any library, and see the original labels, so they may be frozen. `device`
+    goes to the gpuens members that are left on "auto"; they share one copy of X there.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from gpuens import RandomForestClassifier, VotingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> members = [("bayes", GaussianNB()), ("forest", RandomForestClassifier())]
+    >>> VotingClassifier(members, voting="soft").fit(X, y).predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+    """
+
+    _parameter_constraints = {**ensemble.VotingClassifier._parameter_constraints, "device": [str]}
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        *,
+        voting: str = "hard",
+        weights: Any = None,
+        n_jobs: int | None = None,
+        flatten_transform: bool = True,
+        verbose: bool = False,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit a copy of each member. `sample_weight` reaches all of them."""
+        y = read_single_target(self, y, numeric=False)
+        (classes,), _ = encode_labels(y[:, None])
+        self._fit_members(X, y, fit_params)
+        # A frozen member may know classes that y lacks.
+        for member in self.estimators_:
+            if not set(getattr(member, "classes_", [])) <= set(classes):
+                if _are_numbers(classes) != _are_numbers(member.classes_):
+                    raise ValueError(
+                        f"A member has the classes {member.classes_}, but y has {classes}."
+                    )
+                classes = np.union1d(classes, member.classes_)
+        self.le_ = LabelEncoder().fit(classes)
+        self.classes_ = self.le_.classes_
+        return self
+
+    def _ballot(self, predicted: Any) -> np.ndarray:
+        return known_labels(np.ravel(predicted), self.classes_)
+
+    def _collect_probas(self, X: Any) -> np.ndarray:
+        with sharing():
+            given = [np.asarray(on_host(member.predict_proba(X))) for member in self.estimators_]
+        aligned = np.zeros((len(given), len(given[0]), len(self.classes_)))
+        for own, member, shares in zip(aligned, self.estimators_, given, strict=True):
+            own[:, known_labels(getattr(member, "classes_", self.classes_), self.classes_)] = shares
+        return aligned
+
+    @available_if(ensemble.VotingClassifier._check_voting)
+    @follows_input
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The weighted mean of the members' probabilities."""
+        return super().predict_proba(X)
+
+    @follows_input
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the heaviest vote; of equals, the first."""
+        check_is_fitted(self)
+        if self.voting == "soft":
+            return self.classes_[on_host(self.predict_proba(X)).argmax(axis=1)]
+        ballots, weights = self._predict(X), self._weights_not_none
+        weights = np.broadcast_to(1.0 if weights is None else weights, ballots.shape)
+        return self.classes_[class_shares(ballots, weights, len(self.classes_)).argmax(axis=1)]
+
+
+def _are_numbers(labels: Any) -> bool:
+    return not isinstance(labels[0], str)
+
+
+class VotingRegressor(_Voting, ensemble.VotingRegressor):
+    """The weighted mean of regressors, with the parameters and attributes of scikit-learn's.
+
+    Members may come from any library. `device` goes to the gpuens members that are left on "auto";
+    they share one copy of X there.
+
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from gpuens import KNeighborsRegressor, VotingRegressor
+    >>> members = [("line", LinearRegression()), ("nearest", KNeighborsRegressor(1))]
+    >>> VotingRegressor(members).fit([[0], [1], [2]], [0, 10, 20]).predict([[4]])
+    array([30.])
+    """
+
+    _parameter_constraints = {**ensemble.VotingRegressor._parameter_constraints, "device": [str]}
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        *,
+        weights: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        device: str = "auto",
+    ) -> None:
+        store_parameters(self, locals())
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit a copy of each member. `sample_weight` reaches all of them."""
+        self._fit_members(X, read_single_target(self, y, numeric=True), fit_params)
+        return self
+
+    @follows_input
+    def predict(self, X: Any) -> np.ndarray:
+        """The weighted mean of the members' predictions."""
+        return super().predict(X)

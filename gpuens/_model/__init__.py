@@ -1,0 +1,1 @@
+"""The fitted model as plain values, its predictions, and its views."""
