@@ -61,7 +61,7 @@ def stages(
         return Stage(name, [*command, *trees, output, *flags], 0.15)
 
     no_pytest = None if importlib.util.find_spec("pytest") else "pytest is not installed"
-    tests = [*run_module, "pytest", "-q", "--device=cuda", "--tb=short", "tests/cuda"]
+    tests = [*run_module, "pytest", "-q", "--device=cuda", "--tb=short", "tests/backend/cuda"]
     if n_jobs > 1 and importlib.util.find_spec("xdist"):
         tests.append(f"--numprocesses={n_jobs}")
     return [

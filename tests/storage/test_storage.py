@@ -1,0 +1,217 @@
+import datetime as dt
+import io
+import json
+import pickle
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
+
+import gpuens
+from gpuens._storage.files import VERSION
+
+from ..helpers import make_data, outputs
+from ..models import fit
+from ..properties import for_all, st
+from ..saved import examples, table
+from ..test_losses import OwnSquares
+
+SAVED = Path(__file__).parents[1] / "saved"
+EXAMPLES = examples()
+
+
+def round_trip(model, folder):
+    gpuens.save(model, folder / "model")
+    return gpuens.load(folder / "model")
+
+
+def public_state(model):
+    """Every public attribute, as text."""
+    with np.printoptions(precision=9, threshold=10**6):
+        names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
+        return repr(model), {
+            name: repr(getattr(model, name, None)) for name in names if name != "tree_"
+        }
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_model_comes_back_whole(name, tmp_path):
+    X, y = table(EXAMPLES[name])
+    model = fit(EXAMPLES[name], X, y)
+    loaded = round_trip(model, tmp_path)
+    assert np.array_equal(outputs(loaded, X), outputs(model, X))
+    assert public_state(loaded) == public_state(model)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.gpuens")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_files_of_every_format_open(path):
+    model = gpuens.load(path)
+    X, y = table(model)
+    with np.load(path.with_name("outputs.npz")) as expected:
+        np.testing.assert_allclose(outputs(model, X), expected[path.stem], 1e-12)
+    assert public_state(model)[1].keys() == public_state(fit(model, X, y))[1].keys()
+    if (
+        getattr(model, "warm_start", None) is False
+        and hasattr(model, "_trees")
+        and "Ranker" not in path.stem
+    ):
+        assert len(model.set_params(warm_start=True, n_estimators=4).fit(X, y)) >= 3
+
+
+def test_what_is_saved_has_not_changed_without_a_new_format(tmp_path):
+    def fields(value):
+        if not isinstance(value, list | dict):
+            return set()
+        inner = value.values() if isinstance(value, dict) else value
+        return set(value if isinstance(value, dict) else ()).union(*map(fields, inner))
+
+    for name, model in EXAMPLES.items():
+        gpuens.save(fit(model, *table(model)), tmp_path / "now")
+        paths = tmp_path / "now", SAVED / f"format_{VERSION}" / f"{name}.gpuens"
+        now, then = (fields(json.loads(read_entries(path)["model.json"])) for path in paths)
+        assert then <= now and not any(each[0] == "_" for each in now - then), name
+
+
+@pytest.mark.parametrize(
+    "categories",
+    [
+        pd.cut(range(3), 3),
+        pd.cut(pd.date_range("2020-06-01", periods=3), 3),
+        pd.period_range("2020-06", periods=3, freq="M"),
+        pd.date_range("2020-10-25 00:30", periods=3, freq="h", tz="UTC").tz_convert(
+            "Europe/Berlin"
+        ),
+        pd.date_range("2020-06-01", periods=3, freq="ns"),
+        pd.to_datetime(["2020-01-01", "2021-01-01", "2022-01-01"], utc=True),
+        [dt.date(2020, 1, 1), dt.time(1), dt.timedelta(3)],
+        [Decimal("0.1"), b"x", (1, "a")],
+        [2**70, -np.inf, "\ud800\0"],
+    ],
+    ids=range(9),
+)
+def test_any_usual_category_survives(categories, tmp_path):
+    X = np.fromiter(categories, object)[:, None]
+    model = gpuens.DecisionTreeRegressor(categorical_features=[0]).fit(X, [5, 1, 9])
+    assert round_trip(model, tmp_path).predict(X).tolist() == [5, 1, 9]
+
+
+def test_rarer_parts_survive(tmp_path):
+    X, y = make_data()
+    near = gpuens.KNeighborsRegressor(p=np.inf).fit(sparse.csr_array(X), y)
+    forest = gpuens.ExtraTreesRegressor(
+        2, random_state=np.random.RandomState(1), monotonic_cst=np.zeros(5)
+    )
+    model = gpuens.VotingRegressor(
+        [("a", FrozenEstimator(near)), ("b", forest), ("c", "drop")]
+    ).fit(X, y)
+    loaded = round_trip(model, tmp_path)
+    assert loaded.named_estimators_.b is loaded.estimators_[1]
+    assert np.array_equal(loaded.fit(X, y).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpuens.BaggingRegressor(Ridge()),
+        gpuens.GradientBoostingRegressor(loss=OwnSquares(), n_estimators=1),
+        gpuens.KNeighborsRegressor(weights=np.exp),
+        Ridge(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_code_is_refused_and_the_old_file_stays(model, tmp_path):
+    (tmp_path / "model").write_text("old")
+    with pytest.raises(NotFittedError):
+        gpuens.save(type(model)(), tmp_path / "model")
+    with pytest.raises(TypeError, match="Use pickle"):
+        gpuens.save(fit(model, *make_data()), tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        gpuens.save(gpuens.DecisionTreeRegressor().fit([[0]], [0]), tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+FOREST = SAVED / "format_1" / "RandomForestClassifier.gpuens"
+
+
+def read_entries(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_entries(path, entries):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return path
+
+
+@for_all(
+    150, share=st.floats(0, 1, exclude_max=True), truncates=st.booleans(), bit=st.integers(0, 7)
+)
+def test_damage_is_noticed_or_harmless(tmp_path_factory, share, truncates, bit):
+    content, path = bytearray(FOREST.read_bytes()), tmp_path_factory.getbasetemp() / "damaged"
+    place = int(share * len(content))
+    content[place] ^= 1 << bit
+    path.write_bytes(content[:place] if truncates else content)
+    try:
+        model = gpuens.load(path)
+    except ValueError as error:
+        assert "is damaged" in str(error)
+    else:
+        assert pickle.dumps(model) == pickle.dumps(gpuens.load(FOREST))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        (b'"version": 1', b'"version": 999', "upgrade gpuens"),
+        (b'"RandomForestClassifier"', b'"Popen"', "is damaged"),
+        (b'"n_jobs"', b'"predict"', "hides"),
+    ],
+)
+def test_a_newer_or_altered_file_is_refused(tmp_path, old, new, complaint):
+    entries = read_entries(FOREST)
+    entries["model.json"] = entries["model.json"].replace(old, new)
+    with pytest.raises(ValueError, match=complaint):
+        gpuens.load(write_entries(tmp_path / "model", entries))
+
+
+def test_no_altered_number_lets_a_kernel_stray(emulate, tmp_path):
+    rng, entries, n_refused = np.random.default_rng(0), read_entries(FOREST), 0
+    X = table(EXAMPLES["RandomForestClassifier"])[0]
+    arrays = {name: np.load(io.BytesIO(each)) for name, each in entries.items() if "npy" in name}
+    names = [name for name, array in arrays.items() if array.dtype == np.int64]
+    for name in rng.choice(names, 300):
+        array, buffer = arrays[name].copy(), io.BytesIO()
+        array.reshape(-1)[rng.integers(array.size)] ^= np.int64(1) << rng.choice(
+            [0, 1, 2, 5, 32, 33, 36, 63]
+        )
+        np.save(buffer, array)
+        try:
+            model = gpuens.load(
+                write_entries(tmp_path / "model", {**entries, name: buffer.getvalue()})
+            )
+        except ValueError:
+            n_refused += 1
+        else:
+            with emulate():  # which faults on any access out of bounds
+                model.set_params(device="cuda").apply(X), model.predict_proba(X)
+    assert 100 < n_refused < 300
