@@ -14,7 +14,7 @@ from scipy.optimize import minimize_scalar
 
 from ._engine.boosting import formulas
 from ._engine.boosting.objective import Objective, by_array_code, by_formula, by_softmax
-from ._engine.collective import ALONE, Crew
+from ._engine.collective import LOCAL, Communicator
 from ._engine.numeric import links
 
 __all__ = [
@@ -191,12 +191,14 @@ class _Compiled(Loss):
             return formulas.on_host(type(self)._formula, self._parameter_for(y, raw), y, raw)
         return tuple(map(xp.asarray, _Compiled.evaluate(self, xp.asnumpy(y), xp.asnumpy(raw))))
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
+    def baseline(
+        self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
+    ) -> float:
         """The mean, which is exact if y is constant."""
-        lowest = crew.least(np.min(y, initial=np.inf))
+        lowest = comm.allreduce_min(np.min(y, initial=np.inf))
         if weights is None:
-            return float(lowest + crew.total(y - lowest) / crew.sum(len(y)))
-        return float(lowest + crew.total((y - lowest) * weights) / crew.total(np.asarray(weights)))
+            return float(lowest + comm.total(y - lowest) / comm.allreduce_sum(len(y)))
+        return float(lowest + comm.total((y - lowest) * weights) / comm.total(np.asarray(weights)))
 
     def _objective(self, n_outputs: int) -> Objective:
         objective = super()._objective(n_outputs)
@@ -303,8 +305,10 @@ class _LogLink(_Compiled):
             raise ValueError(f"With the loss {self!r}, init must predict positive values.")
         return links.log(output)
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
-        mean = super().baseline(y, weights, crew)
+    def baseline(
+        self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
+    ) -> float:
+        mean = super().baseline(y, weights, comm)
         if mean <= 0:
             raise ValueError(f"The loss {self!r} needs a y with a positive sum.")
         return float(links.log(mean))
@@ -376,8 +380,10 @@ class LogLoss(_Compiled):
     _formula = formulas.logistic
     max_step = _MAX_LOG_STEP
 
-    def baseline(self, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> float:
-        negative, positive = log_priors(y, weights, 2, crew)
+    def baseline(
+        self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
+    ) -> float:
+        negative, positive = log_priors(y, weights, 2, comm)
         return float(self.from_output(positive - negative))
 
     def _objective(self, n_outputs: int) -> Objective:
@@ -406,11 +412,13 @@ class Exponential(_Compiled):
             raise ValueError("loss='exponential' is only suitable for a binary classification.")
 
 
-def log_priors(y: np.ndarray, weights: np.ndarray | None, n_classes: int, crew: Crew) -> np.ndarray:
+def log_priors(
+    y: np.ndarray, weights: np.ndarray | None, n_classes: int, comm: Communicator
+) -> np.ndarray:
     if weights is None and n_classes == 2:  # several times sooner than a count by class
         n_positive = np.count_nonzero(np.equal(y, 1))
-        totals = crew.sum(np.array([len(y) - n_positive, n_positive]))
+        totals = comm.allreduce_sum(np.array([len(y) - n_positive, n_positive]))
     else:
         weights = None if weights is None else np.asarray(weights)
-        totals = crew.totals(np.asarray(y, np.intp), weights, n_classes)
+        totals = comm.totals(np.asarray(y, np.intp), weights, n_classes)
     return links.log(np.maximum(totals / totals.sum(), _RAREST))

@@ -1,7 +1,7 @@
 """The seam for fitting on several machines.
 
 Each member of a *crew* holds some partitions of the rows, and all run the same code. They must
-call the collective methods in the same order, from one thread. One machine is the crew `ALONE`.
+call the collective methods in the same order, from one thread. One machine is the crew `LOCAL`.
 No result depends on how the rows are shared out.
 """
 
@@ -22,56 +22,62 @@ _SLICED_FROM_BYTES = 1 << 16
 _COLUMN_BYTES = 1 << 26
 
 
-class Crew:
+class Communicator:
     def __init__(self, rank: int, size: int, owners: Sequence[int], lengths: Sequence[int]) -> None:
         """`owners` and `lengths` describe all the partitions, in order."""
         self.rank, self.size = rank, size
         self._owners, self._lengths = np.array(owners, int), np.array(lengths, int)
 
-    def exchange(self, outgoing: list[Any]) -> list[Any]:
+    def all_to_all(self, outgoing: list[Any]) -> list[Any]:
         """Collective: send each member its item, and get one from each. Items are read-only."""
         return outgoing
 
-    def gather(self, own: Any) -> list[Any]:
-        return self.exchange([own] * self.size)
+    def allgather(self, own: Any) -> list[Any]:
+        return self.all_to_all([own] * self.size)
 
-    def least(self, own: Any) -> Any:
-        return np.min(self.gather(own), axis=0)
+    def allreduce_min(self, own: Any) -> Any:
+        return np.min(self.allgather(own), axis=0)
 
-    def most(self, own: Any) -> Any:
-        return np.max(self.gather(own), axis=0)
+    def allreduce_max(self, own: Any) -> Any:
+        return np.max(self.allgather(own), axis=0)
 
-    def sum(self, own: Any) -> Any:
+    def allreduce_sum(self, own: Any) -> Any:
         """Of integers."""
         if self.size <= 2 or np.asarray(own).nbytes < _SLICED_FROM_BYTES:
-            first, *others = self.gather(own)
+            first, *others = self.allgather(own)
             return sum(others, first)
-        share = sum(self.exchange(np.array_split(own.ravel(), self.size)))
-        return np.concatenate(self.gather(share)).reshape(own.shape)
+        share = sum(self.all_to_all(np.array_split(own.ravel(), self.size)))
+        return np.concatenate(self.allgather(share)).reshape(own.shape)
 
-    def sum_in_place(self, device: Device, array: Any, index: Any) -> None:
+    def allreduce_in_place(self, device: Device, array: Any, index: Any) -> None:
         if self.size > 1:
             own = device.to_host(array[index])
             # What is sent must not change, and a slice on a CPU is the array itself.
-            array[index] = device.to_device(self.sum(own if own.flags.owndata else own.copy()))
+            array[index] = device.to_device(
+                self.allreduce_sum(own if own.flags.owndata else own.copy())
+            )
 
     def total(self, values: np.ndarray) -> float:
         """The sum of all members' floats, in fixed point."""
         shift = self._shift(max(values.max(initial=0), -values.min(initial=0)), len(values))
-        return float(np.ldexp(float(self.sum(_fixed(values, shift).sum())), -shift))
+        return float(np.ldexp(float(self.allreduce_sum(_fixed(values, shift).sum())), -shift))
 
     def totals(self, labels: np.ndarray, weights: np.ndarray | None, n_labels: int) -> np.ndarray:
         """Like `np.bincount`, over all members. Each label's sum has a precision of its own."""
         if weights is None or weights.dtype.kind != "f":
-            return self.sum(np.bincount(labels, weights, n_labels).astype(np.int64)).astype(float)
+            return self.allreduce_sum(
+                np.bincount(labels, weights, n_labels).astype(np.int64)
+            ).astype(float)
         largest, sums = np.zeros(n_labels), np.zeros(n_labels, np.int64)
         np.maximum.at(largest, labels, weights)
         shifts = self._shift(largest, len(labels))
         np.add.at(sums, labels, _fixed(weights, shifts[labels]))
-        return np.ldexp(self.sum(sums).astype(float), -shifts)
+        return np.ldexp(self.allreduce_sum(sums).astype(float), -shifts)
 
     def _shift(self, largest: Any, n: int) -> Any:
-        return 62 - int(self.sum(n)).bit_length() - np.frexp(self.most(largest))[1]
+        return (
+            62 - int(self.allreduce_sum(n)).bit_length() - np.frexp(self.allreduce_max(largest))[1]
+        )
 
     @property
     def n_rows(self) -> int:
@@ -91,7 +97,7 @@ class Crew:
         if self.size == 1:
             return own
         lengths = self._lengths if rows is None else self._lengths_of(rows)
-        return self.in_order(self.gather(own), lengths)
+        return self.in_order(self.allgather(own), lengths)
 
     def in_order(self, pieces: list[np.ndarray], lengths: np.ndarray | None = None) -> np.ndarray:
         lengths, taken, parts = self._lengths if lengths is None else lengths, [0] * self.size, []
@@ -102,13 +108,13 @@ class Crew:
 
     def _lengths_of(self, rows: np.ndarray) -> np.ndarray:
         own = self._lengths * (self._owners == self.rank)
-        return self.sum(np.diff(np.searchsorted(rows, run_starts(own))))
+        return self.allreduce_sum(np.diff(np.searchsorted(rows, run_starts(own))))
 
     def _numbers_of(self, lengths: np.ndarray) -> np.ndarray:
         partition, place = enumerate_runs(lengths * (self._owners == self.rank))
         return run_starts(lengths)[partition] + place
 
-    def share_columns(
+    def reduce_columns(
         self,
         X: Any,
         offer: Callable[[np.ndarray], np.ndarray],
@@ -123,9 +129,9 @@ class Crew:
         for first in range(0, n_features, width * self.size):
             starts = range(first, first + width * self.size, width)
             parts = [slice(min(x, n_features), min(x + width, n_features)) for x in starts]
-            pieces = self.exchange([offer(dense_floats(on_host(X[:, part]))) for part in parts])
+            pieces = self.all_to_all([offer(dense_floats(on_host(X[:, part]))) for part in parts])
             own = parts[self.rank]
-            digests += self.gather(digest(pieces, own) if own.start < own.stop else None)
+            digests += self.allgather(digest(pieces, own) if own.start < own.stop else None)
         return [each for each in digests if each is not None]
 
 
@@ -133,7 +139,7 @@ def _fixed(values: np.ndarray, shift: Any) -> np.ndarray:
     return np.ldexp(values, shift).astype(np.int64)
 
 
-ALONE = Crew(0, 1, [], [])
+LOCAL = Communicator(0, 1, [], [])
 
 
 @dataclass(frozen=True)
@@ -141,12 +147,12 @@ class Shard:
     """Stands for all of X, in a member that holds only its `own` rows."""
 
     own: Any
-    crew: Crew
+    comm: Communicator
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.crew.n_rows, self.own.shape[1]
+        return self.comm.n_rows, self.own.shape[1]
 
 
-def own_rows(X: Any) -> tuple[Any, Crew]:
-    return (X.own, X.crew) if isinstance(X, Shard) else (X, ALONE)
+def own_rows(X: Any) -> tuple[Any, Communicator]:
+    return (X.own, X.comm) if isinstance(X, Shard) else (X, LOCAL)

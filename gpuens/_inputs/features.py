@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._engine.collective import ALONE, Crew, Shard
+from .._engine.collective import LOCAL, Communicator, Shard
 from .._engine.tree.flat import MAX_FEATURES
 from .categories import (
     Codes,
@@ -21,18 +21,22 @@ DESCRIPTION = ("n_features_in_", "feature_names_in_", "is_categorical_", "_codes
 
 
 def read_training_features(
-    estimator: Any, X: Any, weights: np.ndarray | None, member: Any = None, crew: Crew = ALONE
+    estimator: Any,
+    X: Any,
+    weights: np.ndarray | None,
+    member: Any = None,
+    comm: Communicator = LOCAL,
 ) -> Any:
     """Set the estimator's attributes that describe X. Rows of zero weight teach no category.
 
     An ensemble of given trees names its `member`, whose `categorical_features` then count.
     """
     if isinstance(X, Shard):
-        own = None if weights is None else weights[X.crew.row_numbers]
-        return Shard(read_training_features(estimator, X.own, own, member, X.crew), X.crew)
+        own = None if weights is None else weights[X.comm.row_numbers]
+        return Shard(read_training_features(estimator, X.own, own, member, X.comm), X.comm)
     chosen = (estimator if member is None else member).categorical_features
     table = as_table(X, keep_text=not isinstance(chosen, str | None))
-    if crew.size == 1:
+    if comm.size == 1:
         _require_rows(table)
     validate_data(estimator, X if is_frame(table) else table, skip_check_array=True)
     n_features = table.shape[1]
@@ -46,13 +50,13 @@ def read_training_features(
     if is_frame(table):
         by_dtype[:] = [holds_text(table, *each) for each in enumerate(table.schema.dtypes())]
     names = getattr(estimator, "feature_names_in_", None)
-    mask = categorical_mask(chosen, crew.most(by_dtype), names)
+    mask = categorical_mask(chosen, comm.allreduce_max(by_dtype), names)
     estimator.is_categorical_ = mask if mask.any() else None
 
     def learn(index: int) -> Codes:
         values, rows = values_of(table, index)
         own = count_categories(values, np.bincount(rows if weights is None else rows[weights > 0]))
-        return learn_codes(sum(crew.gather(own), Counter()))
+        return learn_codes(sum(comm.allgather(own), Counter()))
 
     estimator._codes = {index: learn(index) for index in np.flatnonzero(mask).tolist()}
     return shared_numbers(X, table, estimator._codes)

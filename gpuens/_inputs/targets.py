@@ -9,7 +9,7 @@ from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
 
-from .._engine.collective import ALONE, Crew
+from .._engine.collective import LOCAL, Communicator
 from ..backend.foreign import on_host
 from .categories import all_canonical
 
@@ -81,12 +81,14 @@ def read_single_target(estimator: Any, y: Any, numeric: bool) -> np.ndarray:
     )
 
 
-def read_weights(sample_weight: Any, y: np.ndarray, crew: Crew = ALONE) -> np.ndarray | None:
+def read_weights(
+    sample_weight: Any, y: np.ndarray, comm: Communicator = LOCAL
+) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    if crew.size > 1:  # a member may have no weight, so long as another has
+    if comm.size > 1:  # a member may have no weight, so long as another has
         has_weight = (np.asarray(on_host(sample_weight)) != 0).any()
-        if crew.most(has_weight) and not has_weight:
+        if comm.allreduce_max(has_weight) and not has_weight:
             return np.zeros(len(y))
     return _check_sample_weight(
         on_host(sample_weight), y, dtype=np.float64, ensure_non_negative=True
@@ -140,12 +142,12 @@ def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     return list(classes), np.column_stack(labels)
 
 
-def encode_shared_labels(y: np.ndarray, crew: Crew) -> tuple[np.ndarray, np.ndarray]:
+def encode_shared_labels(y: np.ndarray, comm: Communicator) -> tuple[np.ndarray, np.ndarray]:
     """The classes that any member of the crew has, and one column of y as indices into them."""
     (own,), labels = encode_labels(y[:, None])
-    if crew.size == 1:
+    if comm.size == 1:
         return own, labels[:, 0]
-    classes = np.unique(np.concatenate(crew.gather(own)))
+    classes = np.unique(np.concatenate(comm.allgather(own)))
     return classes, np.searchsorted(classes, own)[labels[:, 0]]
 
 
@@ -159,14 +161,14 @@ def known_labels(y: Any, classes: np.ndarray) -> np.ndarray:
 
 
 def balancing_weights(
-    labels: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE
+    labels: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
 ) -> np.ndarray:
     """Row factors that give each class of each target the same total of `weights`."""
     factors = np.ones(len(labels))
     if weights is not None and weights.dtype.kind == "f":
-        weights = weights / crew.most(weights.max())
+        weights = weights / comm.allreduce_max(weights.max())
     for column in labels.T:
-        totals = crew.totals(column, weights, crew.most(column.max()) + 1)
+        totals = comm.totals(column, weights, comm.allreduce_max(column.max()) + 1)
         present = totals > 0
         share = totals.sum() / present.sum()
         factors *= np.divide(share, totals, out=np.zeros(len(totals)), where=present)[column]
@@ -179,13 +181,13 @@ def apply_class_weight(
     labels: np.ndarray,
     weights: np.ndarray | None,
     balance: np.ndarray | None,
-    crew: Crew = ALONE,
+    comm: Communicator = LOCAL,
 ) -> np.ndarray | None:
     """`weights` times the classes' weights. A preset evens out the classes' totals of `balance`."""
     if class_weight is None:
         return weights
     if isinstance(class_weight, str):
-        factors = balancing_weights(labels, balance, crew)
+        factors = balancing_weights(labels, balance, comm)
     else:
         # A dict is checked against all the model's classes, of which these rows may lack some.
         n_most = max(map(len, classes))
@@ -193,7 +195,9 @@ def apply_class_weight(
         y = np.column_stack([each[own] for each, own in zip(classes, labels.T, strict=True)])
         factors = compute_sample_weight(class_weight, np.concatenate([y, every]))[: len(y)]
     combined = factors if weights is None else factors * weights
-    if not (np.isfinite(combined).all() and combined.min() >= 0 and crew.most(combined.any())):
+    if not (
+        np.isfinite(combined).all() and combined.min() >= 0 and comm.allreduce_max(combined.any())
+    ):
         raise ValueError(
             "class_weight times sample_weight must be finite, not negative, and not all zero."
         )

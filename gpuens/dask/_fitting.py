@@ -100,20 +100,20 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
             or [client.submit(_partitions.no_rows, each[0])]
             for each in parts.values()
         ]
-        crew = token, addresses, ranks, lengths
+        comm = token, addresses, ranks, lengths
         # Whatever the user has annotated, a part belongs to its worker, and cannot start afresh.
         with import_extra("dask", "dask").annotate(retries=0, allow_other_workers=False):
-            return client.submit(take_part, draft, crew, *own, workers=[address], pure=False)
+            return client.submit(take_part, draft, comm, *own, workers=[address], pure=False)
 
     futures = []
     try:
-        client.run(_transport.open_mailbox, token, workers=addresses)
+        client.run(_transport.open_inbox, token, workers=addresses)
         futures = [start(address) for address in addresses]
         results = see_through(estimator, client, token, dict(zip(addresses, futures, strict=True)))
     finally:
         alive = [each for each in addresses if each in client.nthreads()]
         if alive:
-            client.run(_transport.close_mailbox, token, workers=alive, on_error="ignore")
+            client.run(_transport.close_inbox, token, workers=alive, on_error="ignore")
         client.cancel(futures)
 
     fitted = results[0]

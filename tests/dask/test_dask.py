@@ -75,7 +75,7 @@ def pair():
 def client():
     with cluster_of(3) as client:
         yield client
-        n_boxes = client.run(lambda dask_worker: len(_transport.mailboxes(dask_worker)))
+        n_boxes = client.run(lambda dask_worker: len(_transport.inboxes(dask_worker)))
         assert [*n_boxes.values()] == [0, 0, 0]
 
 
@@ -233,7 +233,7 @@ def test_a_worker_killed_mid_fit_raises_and_frees_the_others(pair, model):
     (victim, victims_pid), (survivor, survivors_pid) = pair.run(os.getpid).items()
 
     def n_done(dask_worker):
-        return sum(box.n_done for box in _transport.mailboxes(dask_worker).values())
+        return sum(box.n_done for box in _transport.inboxes(dask_worker).values())
 
     def n_running(dask_worker):
         return len(dask_worker.active_threads)

@@ -9,17 +9,17 @@ import pytest
 from sklearn.base import clone
 
 import gpuens
-from gpuens._engine.collective import ALONE, Crew, Shard
+from gpuens._engine.collective import LOCAL, Communicator, Shard
 
 from ..helpers import assert_same_trees, make_data, random_weights, roughen
 
 
-class ThreadCrew(Crew):
+class ThreadCrew(Communicator):
     def __init__(self, board, barrier, *plan):
         super().__init__(*plan)
         self.board, self.barrier = board, barrier
 
-    def exchange(self, outgoing):
+    def all_to_all(self, outgoing):
         self.board[self.rank] = outgoing
         self.barrier.wait()
         incoming = [each[self.rank] for each in self.board]
@@ -51,12 +51,12 @@ def assert_same_booster(ours, expected):
 
 
 def fit_in_crew(model, data, owners, lengths, devices=("cpu",)):
-    def fit(crew):
-        X, *rest = (each[crew.row_numbers] for each in data)
+    def fit(comm):
+        X, *rest = (each[comm.row_numbers] for each in data)
         own = clone(model).set_params(
-            device=devices[crew.rank % len(devices)], n_jobs=crew.rank + 1
+            device=devices[comm.rank % len(devices)], n_jobs=comm.rank + 1
         )
-        return own.fit(Shard(X, crew), *rest)
+        return own.fit(Shard(X, comm), *rest)
 
     return in_crew(fit, owners, lengths)
 
@@ -105,9 +105,9 @@ def test_a_gpu_and_a_cpu_make_one_crew(gpu):
 
     forest = gpuens.RandomForestClassifier(2, max_depth=3, oob_score=True, random_state=0)
 
-    def grow(crew):
-        own = clone(forest).set_params(device=(gpu, "cpu")[crew.rank])
-        return own.fit(Shard(X[crew.row_numbers], crew), y)
+    def grow(comm):
+        own = clone(forest).set_params(device=(gpu, "cpu")[comm.rank])
+        return own.fit(Shard(X[comm.row_numbers], comm), y)
 
     with pytest.warns(UserWarning, match="Some inputs"):
         shares, whole = in_crew(grow, [0, 1, 0], [500, 250, 150]), forest.fit(X, y)
@@ -121,11 +121,11 @@ def test_totals_are_accurate_and_shared_alike():
     labels = rng.integers(3, size=30_000)
     values = rng.lognormal(size=30_000) * 1e-100**labels
 
-    def add_up(crew, rows=None):
-        rows = crew.row_numbers if rows is None else rows
-        return [crew.total(values[rows]), *crew.totals(labels[rows], values[rows], 3)]
+    def add_up(comm, rows=None):
+        rows = comm.row_numbers if rows is None else rows
+        return [comm.total(values[rows]), *comm.totals(labels[rows], values[rows], 3)]
 
-    alone = add_up(ALONE, ...)
+    alone = add_up(LOCAL, ...)
     exact = [math.fsum(values), *(math.fsum(values[labels == each]) for each in range(3))]
     np.testing.assert_allclose(alone, exact, rtol=1e-11)
     assert in_crew(add_up, [0, 1, 2], [5, 9995, 20_000]) == [alone] * 3

@@ -14,7 +14,7 @@ from gpuens import (
     GradientBoostingRegressor,
 )
 from gpuens._engine.boosting import extremes
-from gpuens._engine.collective import ALONE
+from gpuens._engine.collective import LOCAL
 from gpuens.backend import get_device
 
 from ..engine.test_collective import assert_same_booster, fit_in_crew, in_crew
@@ -151,7 +151,7 @@ def test_clean_and_long_tailed_data_has_no_wild_row(n_rows):
     for y in (z, np.sort(z), np.exp(z), np.exp(2 * z), counts * 1.0, counts * np.exp(z), 0 * z):
         weights = rng.lognormal(size=n_rows)
         weights /= weights.max()
-        wild = extremes.wild_rows(y, weights, weights.sum(), 63, ALONE)
+        wild = extremes.wild_rows(y, weights, weights.sum(), 63, LOCAL)
         assert not len(wild.rows) and not wild.drowns
 
 
@@ -160,9 +160,9 @@ def test_wild_rows_are_found_whoever_holds_them(scale):
     y, weights = np.random.default_rng(0).normal(size=40_000), np.full(40_000, 1e-9)
     y[[1, 20_001, 39_999]], weights[77] = [1e9, -1e4, 500], 1
 
-    def find(crew):
-        own = crew.row_numbers
-        wild = extremes.wild_rows(scale * y[own], weights[own], weights.sum(), 63, crew)
+    def find(comm):
+        own = comm.row_numbers
+        wild = extremes.wild_rows(scale * y[own], weights[own], weights.sum(), 63, comm)
         return own[wild.rows].tolist(), wild.drowns
 
     assert in_crew(find, [0], [40_000]) == [([1, 77, 20_001, 39_999], True)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backend import Device, Kernel, Launch
-from ..collective import ALONE
+from ..collective import LOCAL
 from ..data import bins
 from ..hist_grower import LevelGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
@@ -53,7 +53,7 @@ class TreeLearner:
 
 class Batch(NamedTuple):
     errors: np.ndarray
-    says: np.ndarray
+    estimator_weights: np.ndarray
     trees: Trees | None
 
 
@@ -75,7 +75,7 @@ class AdaptiveRounds:
             totals=xp.zeros(N_TOTALS, np.int64),
             chunk_weights=xp.empty(self.n_chunks, np.int64),
             errors=xp.empty(len(seeds), np.float64),
-            says=xp.empty(len(seeds), np.float64),
+            estimator_weights=xp.empty(len(seeds), np.float64),
         )
         if task.weights is not None:
             relative = np.maximum(task.weights / task.weights.max(), 1 / _MAX_WEIGHT_RATIO)
@@ -111,7 +111,8 @@ class AdaptiveRounds:
 
     def _verdicts(self, batch: slice) -> list[np.ndarray]:
         return [
-            self.device.to_host(each[batch]) for each in (self.weights.errors, self.weights.says)
+            self.device.to_host(each[batch])
+            for each in (self.weights.errors, self.weights.estimator_weights)
         ]
 
     def with_any(self, learn: Callable[[np.ndarray], np.ndarray]) -> Iterator[Batch]:
@@ -125,22 +126,22 @@ class AdaptiveRounds:
         steps = self._round([call])
         for index in range(len(self.keys)):
             run_steps(self.device, steps)
-            errors, says = self._verdicts(slice(index, index + 1))
-            yield Batch(errors, says, None)
+            errors, estimator_weights = self._verdicts(slice(index, index + 1))
+            yield Batch(errors, estimator_weights, None)
 
     def _wild_rows(self) -> np.ndarray:
         task, weights, total = self.task, None, float(len(self.task.y))
         if task.weights is not None:
             weights = task.weights / task.weights.max()
-            total = ALONE.total(weights)
+            total = LOCAL.total(weights)
         y = None if task.n_classes else task.y
-        return extremes.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), ALONE).rows
+        return extremes.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
 
     def with_trees(self, learner: TreeLearner) -> Iterator[Batch]:
         device, task, n_rows = self.device, self.task, len(self.task.y)
         parts = [(learner.X, learner.rows)]
         table, edges = bins.encode(
-            device, parts, learner.categorical, _MAX_BINS, ALONE, self._wild_rows()
+            device, parts, learner.categorical, _MAX_BINS, LOCAL, self._wild_rows()
         )
         entropy = learner.criterion == "entropy"
         grower = LevelGrower(
@@ -173,5 +174,5 @@ class AdaptiveRounds:
                 origin=task.origin,
                 criterion=learner.criterion if task.n_classes else None,
             )
-            errors, says = self._verdicts(batch)
-            yield Batch(errors, says, trees)
+            errors, estimator_weights = self._verdicts(batch)
+            yield Batch(errors, estimator_weights, trees)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..collective import Crew
+from ..collective import Communicator
 
 _WILD_SHARE = 1 / 8
 #: Among fewer rows, chance alone gives one that share. It must then be 256 times their mean.
@@ -44,28 +44,28 @@ class Wild(NamedTuple):
 _NOTHING = Wild(_NO_ROWS, False)
 
 
-def _outermost(values: np.ndarray, n: int, sign: int, crew: Crew) -> np.ndarray:
+def _outermost(values: np.ndarray, n: int, sign: int, comm: Communicator) -> np.ndarray:
     """Collective: the `n` highest of all members' values, or the lowest, from the end inwards."""
     own = values
     if len(values) > n * _SAMPLED_ONE_IN:
         # Ties with the sample's n-th may be most of the rows, so they are not copied.
         bound = sign * np.sort(sign * values[::_SAMPLED_ONE_IN])[-n]
         own = np.append(values[values > bound if sign > 0 else values < bound], np.full(n, bound))
-    return sign * np.sort(np.concatenate(crew.gather(np.sort(sign * own)[-n:])))[::-1][:n]
+    return sign * np.sort(np.concatenate(comm.allgather(np.sort(sign * own)[-n:])))[::-1][:n]
 
 
 def _wild_share(n_rows: int) -> float:
     return _WILD_SHARE * max(_MANY_ROWS / n_rows, 1)
 
 
-def _dominant(sizes: np.ndarray, most: int, crew: Crew) -> np.ndarray:
+def _dominant(sizes: np.ndarray, most: int, comm: Communicator) -> np.ndarray:
     """Collective: the wild rows by these sizes, of which one at least is positive."""
-    top = _outermost(sizes, most + 1, 1, crew)
+    top = _outermost(sizes, most + 1, 1, comm)
     top = top[: max(np.count_nonzero(top), 2)]  # a few amounts among zeros are judged by each other
     excess = top[:-1] - top[-1]
     later = np.append(np.cumsum(excess[:0:-1])[::-1], 0)
-    lesser = crew.total(np.minimum(sizes, top[-1])) + later
-    share = _wild_share(crew.sum(np.count_nonzero(sizes)))
+    lesser = comm.total(np.minimum(sizes, top[-1])) + later
+    share = _wild_share(comm.allreduce_sum(np.count_nonzero(sizes)))
     wild = top[:-1][(excess > 0) & (top[:-1] > share * lesser)]
     return np.flatnonzero(sizes >= wild[-1]) if len(wild) else _NO_ROWS
 
@@ -89,44 +89,48 @@ def _has_a_break(lowest: np.ndarray, highest: np.ndarray) -> bool:
     return bool(out[0] > 0 and (out[1:] / out[:-1] > (out[:-1] / out[0]).clip(_BEYOND_NEXT)).any())
 
 
-def _wild_targets(y: np.ndarray, most: int, crew: Crew) -> Wild:
-    n_rows = crew.sum(len(y))
+def _wild_targets(y: np.ndarray, most: int, comm: Communicator) -> Wild:
+    n_rows = comm.allreduce_sum(len(y))
     if not 0 < 2 * most < n_rows:
         return _NOTHING
-    reach = crew.most(y.max(initial=-np.inf)) - crew.least(y.min(initial=np.inf))
-    if reach == 0 or _wild_share(n_rows) * crew.most(_least_scatter(y, reach, most)) > 1:
+    reach = comm.allreduce_max(y.max(initial=-np.inf)) - comm.allreduce_min(y.min(initial=np.inf))
+    if reach == 0 or _wild_share(n_rows) * comm.allreduce_max(_least_scatter(y, reach, most)) > 1:
         return _NOTHING
-    lowest, highest = (_outermost(y, most + 1, sign, crew) for sign in (-1, 1))
+    lowest, highest = (_outermost(y, most + 1, sign, comm) for sign in (-1, 1))
     if not _has_a_break(lowest, highest):
         return _NOTHING
     low, high = lowest[-1], highest[-1]
-    centre = low + crew.total(np.clip(y, low, high) - low) / n_rows
+    centre = low + comm.total(np.clip(y, low, high) - low) / n_rows
     distances = np.abs(y - centre) / reach
-    rows = _dominant(np.square(distances), most, crew)
-    if not crew.sum(len(rows)):
+    rows = _dominant(np.square(distances), most, comm)
+    if not comm.allreduce_sum(len(rows)):
         return _NOTHING
-    own = crew.total(distances[rows])
+    own = comm.total(distances[rows])
     distances[rows] = 0
-    return Wild(rows, own > _DROWNING_DISTANCE * crew.total(distances))
+    return Wild(rows, own > _DROWNING_DISTANCE * comm.total(distances))
 
 
-def _wild_weights(weights: np.ndarray, total: float, most: int, crew: Crew) -> Wild:
-    n_rows, rows = crew.sum(len(weights)), _NO_ROWS
+def _wild_weights(weights: np.ndarray, total: float, most: int, comm: Communicator) -> Wild:
+    n_rows, rows = comm.allreduce_sum(len(weights)), _NO_ROWS
     if 0 < 2 * most < n_rows and _wild_share(n_rows) * (total - most) < 1:
-        rows = _dominant(weights, most, crew)
+        rows = _dominant(weights, most, comm)
     starved = weights < total * min(_STARVED_OF_TOTAL, _STARVED_OF_MEAN / n_rows)
-    return Wild(rows, bool(crew.sum(np.count_nonzero(starved)) > _LIGHT_SHARE * n_rows))
+    return Wild(rows, bool(comm.allreduce_sum(np.count_nonzero(starved)) > _LIGHT_SHARE * n_rows))
 
 
 def wild_rows(
-    y: np.ndarray | None, weights: np.ndarray | None, total_weight: float, most: int, crew: Crew
+    y: np.ndarray | None,
+    weights: np.ndarray | None,
+    total_weight: float,
+    most: int,
+    comm: Communicator,
 ) -> Wild:
     """Collective: at most `most` rows, by their targets or their weights, which are at most 1."""
     heavy = far = _NOTHING
     if weights is not None:
-        heavy = _wild_weights(weights, total_weight, most, crew)
+        heavy = _wild_weights(weights, total_weight, most, comm)
     if y is not None:
-        far = _wild_targets(y, most - crew.sum(len(heavy.rows)), crew)
+        far = _wild_targets(y, most - comm.allreduce_sum(len(heavy.rows)), comm)
     return Wild(np.union1d(heavy.rows, far.rows), heavy.drowns or far.drowns)
 
 
@@ -144,7 +148,7 @@ def _lowerings(counts: np.ndarray, l2: float, gap_bits: int) -> tuple[np.ndarray
     return lowerings, frexp(below)[1] - frexp(light)[1] <= _RANGE_BITS
 
 
-def narrow_gaps(weights: np.ndarray, l2: float, crew: Crew) -> tuple[np.ndarray, float]:
+def narrow_gaps(weights: np.ndarray, l2: float, comm: Communicator) -> tuple[np.ndarray, float]:
     """Collective: these weights and this penalty, with the light ones raised by powers of two.
 
     A row that outweighs all lighter ones millions of times over has its way in any leaf. More
@@ -152,7 +156,7 @@ def narrow_gaps(weights: np.ndarray, l2: float, crew: Crew) -> tuple[np.ndarray,
     """
     weights = np.maximum(weights, np.finfo(float).tiny)
     indices = np.frexp(weights)[1] - _LOWEST_EXPONENT
-    counts = crew.sum(np.bincount(indices, minlength=2 - _LOWEST_EXPONENT))
+    counts = comm.allreduce_sum(np.bincount(indices, minlength=2 - _LOWEST_EXPONENT))
     for gap_bits in _GAP_BITS:
         lowerings, is_enough = _lowerings(counts, l2, gap_bits)
         if is_enough:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backend import Device, Kernel, Launch
-from ..collective import Crew
+from ..collective import Communicator
 from ..data import bins
 from ..hist_grower import LevelGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
@@ -59,7 +59,7 @@ class GradientTask:
     learning_rate: float
     subsample: float
     l2: float
-    crew: Crew
+    comm: Communicator
 
     @property
     def n_outputs(self) -> int:
@@ -89,19 +89,19 @@ def integer_weights(weights: np.ndarray, total: float, bits: int) -> tuple[np.nd
 class GradientRounds:
     def __init__(self, device: Device, task: GradientTask, n_rounds: int) -> None:
         self.device, self.task = device, task
-        self.n_all_fitted = self.total_weight = task.crew.sum(task.n_fitted)
+        self.n_all_fitted = self.total_weight = task.comm.allreduce_sum(task.n_fitted)
         if task.fitted_weights is not None:
-            self.total_weight = task.crew.total(task.fitted_weights)
+            self.total_weight = task.comm.total(task.fitted_weights)
         wild = self._wild_rows()
         self.is_packed = not (wild.drowns or self.n_all_fitted > _MAX_PACKED_ROWS)
         #: What trees are grown on. Losses and the sizes of nodes keep the task's own weights.
         self.weights, self.l2 = task.weights, task.l2 / task.weight_scale
         if wild.drowns and task.weights is not None:
             fitted, held = np.split(task.weights, [task.n_fitted])
-            fitted, self.l2 = extremes.narrow_gaps(fitted, self.l2, task.crew)
+            fitted, self.l2 = extremes.narrow_gaps(fitted, self.l2, task.comm)
             self.weights = np.concatenate([fitted, held])
         table, self.edges = bins.encode(
-            device, task.parts, task.categorical, task.max_bins, task.crew, wild.rows
+            device, task.parts, task.categorical, task.max_bins, task.comm, wild.rows
         )
         self.grower = self._grower(table, n_rounds)
         self.fit = fit = self._fit()
@@ -142,7 +142,7 @@ class GradientRounds:
         task, most = self.task, bins.most_isolated(self.task.max_bins)
         is_sensitive = task.regresses and not task.objective.leaf_quantile
         y = task.y[: task.n_fitted] if is_sensitive else None
-        return extremes.wild_rows(y, task.fitted_weights, self.total_weight, most, task.crew)
+        return extremes.wild_rows(y, task.fitted_weights, self.total_weight, most, task.comm)
 
     def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
         task, to_device = self.task, self.device.to_device
@@ -170,15 +170,15 @@ class GradientRounds:
         inputs = {"roles": roles, "labels": None, "sizes": sizes}
         inputs["has_passengers"] = task.subsample < 1 or len(task.parts) > 1
         return LevelGrower(
-            self.device, table, task.limits, statistics, n_rounds, task.crew, **inputs
+            self.device, table, task.limits, statistics, n_rounds, task.comm, **inputs
         )
 
     def _fit(self) -> Fit:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
         n_columns = DERIVATIVES + 2 * task.n_outputs
         places = None
-        if task.subsample < 1 and task.crew.size > 1:
-            places = to_device(task.crew.places(task.parts[0][1]).astype(np.int32))
+        if task.subsample < 1 and task.comm.size > 1:
+            places = to_device(task.comm.places(task.parts[0][1]).astype(np.int32))
         scores = xp.empty((task.n_outputs, len(task.y)), np.float64)
         for rows, start in zip(
             (slice(task.n_fitted), slice(task.n_fitted, None)), task.starts, strict=False
@@ -188,7 +188,7 @@ class GradientRounds:
         brakes = NO_BRAKES
         if task.objective.brakes_zeros:
             y, curving = task.y[: task.n_fitted], task.objective.curving
-            brakes = brakes_for(y, task.fitted_weights, self.total_weight, curving, task.crew)
+            brakes = brakes_for(y, task.fitted_weights, self.total_weight, curving, task.comm)
         return Fit(
             y=to_device(task.y),
             weights=None if self.weights is None else to_device(self.weights),
@@ -214,19 +214,19 @@ class GradientRounds:
 
     def _adding_up(self, history: History) -> list[Step]:
         """The chunks' tallies, and then those of the crew's members."""
-        device, crew, n_columns = self.device, self.task.crew, self.fit.n_columns
-        sums, shared = no_tallies(device, n_columns), no_tallies(device, n_columns * crew.size)
+        device, comm, n_columns = self.device, self.task.comm, self.fit.n_columns
+        sums, shared = no_tallies(device, n_columns), no_tallies(device, n_columns * comm.size)
 
         def add_up(tallies: Any) -> Launch:
             addends = Addends(tallies, len(tallies) // n_columns, sums)
             return self.grower.prepare(gradients.ADD_UP, n_columns, self.fit, addends, history)
 
         def share() -> None:
-            by_column = np.stack(crew.gather(device.to_host(sums).copy()), axis=1)
+            by_column = np.stack(comm.allgather(device.to_host(sums).copy()), axis=1)
             shared[...] = device.to_device(by_column.reshape(shared.shape))
 
         own = add_up(self.fit.chunk_tallies)
-        return [own] if crew.size == 1 else [own, share, add_up(shared)]
+        return [own] if comm.size == 1 else [own, share, add_up(shared)]
 
     def _residuals(self) -> quantiles.Residuals:
         task, xp, to_device = self.task, self.device.xp, self.device.to_device
@@ -234,7 +234,7 @@ class GradientRounds:
         if self.weights is not None:
             total, bits = self.total_weight, 52
             if not self.is_packed:
-                total, bits = task.crew.total(self.weights[: task.n_fitted]), WIDE_BITS
+                total, bits = task.comm.total(self.weights[: task.n_fitted]), WIDE_BITS
             row_weights = to_device(integer_weights(self.weights, total, bits)[0])
         layout, n_teams = self.grower.layout, min(self.grower.layout.max_nodes, _MAX_LEAF_TEAMS)
         ends = np.minimum(np.arange(layout.n_blocks + 1) * layout.block_rows, task.n_fitted)
@@ -286,7 +286,9 @@ class GradientRounds:
     def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:
         """A round per seed, at most `most` at a time."""
         keys = tree_keys(seeds, ROUNDS)
-        for batch in batches(len(seeds), min(most, self.grower.capacity), self.task.crew.least):
+        for batch in batches(
+            len(seeds), min(most, self.grower.capacity), self.task.comm.allreduce_min
+        ):
             n_rounds = batch.stop - batch.start
             self.grower.rewind(keys[batch])
             if batch.start == 0:

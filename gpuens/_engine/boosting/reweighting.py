@@ -53,7 +53,7 @@ class Weights(NamedTuple):
     chunk_weights: Int64s
     #: By round.
     errors: Float64s
-    says: Float64s
+    estimator_weights: Float64s
 
 
 class Draws(NamedTuple):
@@ -205,7 +205,7 @@ def judge_learner(task: Int32, weights: Weights) -> None:
         if error > 0 and error < 1 - 1 / float64(weights.n_classes):
             say = weights.learning_rate * log((1 - error) / error * float64(weights.n_classes - 1))
         weights.errors[totals[ROUND]] = error
-        weights.says[totals[ROUND]] = clip(say, 0, _MAX_LOG_WEIGHT)
+        weights.estimator_weights[totals[ROUND]] = clip(say, 0, _MAX_LOG_WEIGHT)
         totals[ROUND] += 1
         for index in range(ROUND):
             totals[index] = 0
@@ -213,7 +213,7 @@ def judge_learner(task: Int32, weights: Weights) -> None:
 
 def reweigh_rows(task: Int32, weights: Weights) -> None:
     chunk = chunk_at(task, weights.n_rows)
-    say = weights.says[weights.totals[ROUND] - 1]
+    say = weights.estimator_weights[weights.totals[ROUND] - 1]
     heaviest = int64(0)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         weights.logs[row] = clip(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backend.dialect import Float64, float64
-from ..collective import Crew
+from ..collective import Communicator
 from ..numeric.arithmetic import clip, magnitude
 from .formulas import Terms
 
@@ -32,19 +32,25 @@ NO_BRAKES = Brakes(0.0, -inf, 0.0)
 
 
 def brakes_for(
-    y: np.ndarray, weights: np.ndarray | None, total_weight: float, curving: float, crew: Crew
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    total_weight: float,
+    curving: float,
+    comm: Communicator,
 ) -> Brakes:
     """Collective. `curving` is that for nothing but zeros."""
-    zero = float(crew.least(y.min(initial=inf)))
+    zero = float(comm.allreduce_min(y.min(initial=inf)))
     is_zero = y == zero
     n_zeros = (
-        crew.sum(np.count_nonzero(is_zero)) if weights is None else crew.total(weights[is_zero])
+        comm.allreduce_sum(np.count_nonzero(is_zero))
+        if weights is None
+        else comm.total(weights[is_zero])
     )
     share = n_zeros / total_weight
     of_mean = _FLOOR * share**_FLOOR_POWER
-    if of_mean * crew.most(y.max(initial=0)) <= zero:
+    if of_mean * comm.allreduce_max(y.max(initial=0)) <= zero:
         return NO_BRAKES
-    floor = of_mean * crew.total(y if weights is None else y * weights) / total_weight
+    floor = of_mean * comm.total(y if weights is None else y * weights) / total_weight
     # Towards a power of 2 a zero's own hessian vanishes, and a few zeros need all the curving.
     curving *= share ** (2 * (1 - curving) ** 2)
     return Brakes(zero, log(floor), curving) if floor > zero else NO_BRAKES

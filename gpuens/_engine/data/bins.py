@@ -26,7 +26,7 @@ from ...backend.dialect import (
     uint8,
 )
 from ...backend.foreign import on_host
-from ..collective import ALONE, Crew
+from ..collective import LOCAL, Communicator
 from ..numeric.arithmetic import INFINITY_BITS, between, exp, log
 from .columns import Block, Values, dense_floats, map_columns, n_parts, part_at, rows_of
 from .sorting import sort_rows
@@ -241,10 +241,10 @@ def most_isolated(max_bins: int) -> int:
     return (max_bins - 1) // 4
 
 
-def _values_of(X: Any, rows: np.ndarray, crew: Crew) -> np.ndarray:
+def _values_of(X: Any, rows: np.ndarray, comm: Communicator) -> np.ndarray:
     """Collective: those of all members' `rows`, as a block has them; shape (n_features, n)."""
     own = dense_floats(on_host(rows_of(X, rows))) if len(rows) else np.empty((0, X.shape[1]))
-    return np.ascontiguousarray(np.concatenate(crew.gather(own)).T, np.float64)
+    return np.ascontiguousarray(np.concatenate(comm.allgather(own)).T, np.float64)
 
 
 def _no_edges(
@@ -270,7 +270,9 @@ def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> No
         del ordered
 
 
-def _agree_on_edges(device: Device, X: Any, rows: np.ndarray, edges: Edges, crew: Crew) -> None:
+def _agree_on_edges(
+    device: Device, X: Any, rows: np.ndarray, edges: Edges, comm: Communicator
+) -> None:
     """Each column's values go to one member. They travel sorted, and so apart from their rows."""
     categorical, isolated = device.to_host(edges.categorical), device.to_host(edges.isolated)
 
@@ -280,7 +282,7 @@ def _agree_on_edges(device: Device, X: Any, rows: np.ndarray, edges: Edges, crew
         map_columns(device, columns, np.arange(len(columns)), partial(_decide_edges, own))
         return [device.to_host(own.values), device.to_host(own.n_bins)]
 
-    found = crew.share_columns(X, lambda columns: np.sort(columns[rows].T.copy()), digest)
+    found = comm.reduce_columns(X, lambda columns: np.sort(columns[rows].T.copy()), digest)
     edges.values[...], edges.n_bins[...] = (
         device.to_device(np.concatenate(each)) for each in zip(*found, strict=True)
     )
@@ -291,7 +293,7 @@ def encode(
     parts: list[tuple[Any, np.ndarray]],
     categorical: np.ndarray,
     max_bins: int,
-    crew: Crew = ALONE,
+    comm: Communicator = LOCAL,
     isolated: np.ndarray | None = None,
 ) -> tuple[Binned, np.ndarray]:
     """The rows of each (X, rows) in turn, and the edges, which the first part alone decides.
@@ -302,13 +304,13 @@ def encode(
     n_rows, first_row = sum(len(rows) for _, rows in parts), 0
     row_bytes = -(-n_features // QUAD) * QUAD
     by_column, (X, rows) = xp.empty((n_features, n_rows), np.uint8), parts[0]
-    values = _values_of(X, rows[:0] if isolated is None else rows[isolated], crew)
+    values = _values_of(X, rows[:0] if isolated is None else rows[isolated], comm)
     edges = _no_edges(device, categorical, max_bins, values)
-    if crew.size > 1:
-        _agree_on_edges(device, X, rows, edges, crew)
+    if comm.size > 1:
+        _agree_on_edges(device, X, rows, edges, comm)
 
     def encode_block(worker: Device, block: Block, part: slice) -> None:
-        if first_row == 0 and crew.size == 1:
+        if first_row == 0 and comm.size == 1:
             _decide_edges(edges, worker, block, part)
         output = Output(by_column[part].reshape(-1)[first_row:], n_rows)
         n_tasks, own = block.n_columns * n_parts(block), _edges_from(edges, part.start)

@@ -191,10 +191,10 @@ def _encode_in_crew(
     """Each member encodes some of the columns, and all get the results."""
 
     def digest(pieces: list[np.ndarray], part: slice) -> Any:
-        ranks, blocks = _encode_columns(device, X.crew.in_order(pieces), rows, categorical[part])
+        ranks, blocks = _encode_columns(device, X.comm.in_order(pieces), rows, categorical[part])
         return device.to_host(ranks), [(own, device.to_host(values)) for own, values in blocks]
 
-    ranks, blocks = zip(*X.crew.share_columns(X.own, np.asarray, digest), strict=True)
+    ranks, blocks = zip(*X.comm.reduce_columns(X.own, np.asarray, digest), strict=True)
     own_blocks = [
         (own.astype(record_dtype(Column)), device.to_device(x)) for own, x in chain(*blocks)
     ]

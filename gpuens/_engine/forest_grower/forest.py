@@ -27,8 +27,8 @@ def grow_forest(
 
     A member of a crew grows only its share. If trees are too few for one, it repeats the last.
     """
-    crew = own_rows(task.X)[1]
-    share = np.array_split(seeds, crew.size)[crew.rank]
+    comm = own_rows(task.X)[1]
+    share = np.array_split(seeds, comm.size)[comm.rank]
     seeds = share if len(share) else seeds[-1:]
     grower = Grower(device, task)
     wave_size = min(len(seeds), device.batch_bytes() // grower.bytes_per_tree(device))

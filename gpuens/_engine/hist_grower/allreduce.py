@@ -6,14 +6,14 @@ All members then search the same histograms, and so grow the same trees.
 import numpy as np
 
 from ...backend import Device
-from ..collective import Crew
+from ..collective import Communicator
 from ..numeric.runs import enumerate_runs
 from .records import STRIDE, Job, Pair, Progress
 
 
-class Pooling:
-    def __init__(self, device: Device, job: Job, crew: Crew) -> None:
-        self.device, self.job, self.crew = device, job, crew
+class HistogramAllreduce:
+    def __init__(self, device: Device, job: Job, comm: Communicator) -> None:
+        self.device, self.job, self.comm = device, job, comm
         feature, bin_ = enumerate_runs(device.to_host(job.table.n_bins))
         planes = np.arange(0, job.layout.n_cells, job.table.row_bytes * STRIDE)
         self.cells = device.to_device((planes[:, None] + feature * STRIDE + bin_).ravel())
@@ -37,7 +37,7 @@ class Pooling:
             trees = round_ * layout.n_outputs + wave * layout.wave_size + place
             nodes = trees * layout.max_nodes + progress["n_nodes"][place] - 1 - age
             n_rows = self.job.store.n_rows.reshape(-1)
-            self.crew.sum_in_place(self.device, n_rows, self.device.to_device(nodes))
+            self.comm.allreduce_in_place(self.device, n_rows, self.device.to_device(nodes))
 
     def add_histograms(self) -> None:
         """Only the cells that are bins travel, of the children that were summed."""
@@ -53,4 +53,4 @@ class Pooling:
                 partials[children, 0] = partials[children].sum(axis=1)
                 partials[children, 1:] = 0
             places = children[:, None] * (layout.n_copies * layout.n_cells) + self.cells
-            self.crew.sum_in_place(device, partials.reshape(-1), places)
+            self.comm.allreduce_in_place(device, partials.reshape(-1), places)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...backend import Device, Kernel, Launch
-from ..collective import ALONE, Crew
+from ..collective import LOCAL, Communicator
 from ..data.bins import N_BINS, Binned
 from ..numeric.random import shuffled_orders
 from ..tree.limits import Limits
 from . import frontier, rows
-from .allreduce import Pooling
+from .allreduce import HistogramAllreduce
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
 from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Waiting, Work
@@ -60,7 +60,7 @@ def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
 
 
 def _drawing_orders(
-    device: Device, table: Binned, n_drawn: int, crew: Crew
+    device: Device, table: Binned, n_drawn: int, comm: Communicator
 ) -> tuple[np.ndarray, int]:
     """A node cannot draw again, so it draws its share of the columns that are not constant."""
     varies = np.ones(table.n_features, bool)
@@ -69,7 +69,7 @@ def _drawing_orders(
         low, high = np.full(table.n_features, N_BINS), np.zeros(table.n_features)
         if table.n_fitted:
             low, high = device.to_host(fitted.min(axis=1)), device.to_host(fitted.max(axis=1))
-        varies = crew.least(low) != crew.most(high)
+        varies = comm.allreduce_min(low) != comm.allreduce_max(high)
         varies |= not varies.any()
     shuffled = shuffled_orders(int(varies.sum()))
     orders = np.full((len(shuffled), table.n_features), -1, np.int32)
@@ -85,17 +85,17 @@ class LevelGrower:
         limits: Limits,
         statistics: Statistics,
         n_rounds: int,
-        crew: Crew = ALONE,
+        comm: Communicator = LOCAL,
         **inputs: Any,
     ) -> None:
         """`inputs` are the fields of `Inputs` that only the caller knows."""
-        xp, self.device, self.crew = device.xp, device, crew
+        xp, self.device, self.comm = device.xp, device, comm
         self.options = {
             "by_class": statistics.n_classes > 0,
             "logarithmic": statistics.entropy,
             "packed": statistics.packed,
         }
-        orders, n_drawn = _drawing_orders(device, table, limits.n_drawn_features, crew)
+        orders, n_drawn = _drawing_orders(device, table, limits.n_drawn_features, comm)
         free = np.zeros(table.n_features, np.int8)
         rules = Rules(
             feature_orders=device.to_device(orders),
@@ -117,11 +117,11 @@ class LevelGrower:
         )
         n_outputs, n_sums = statistics.n_outputs, statistics.n_classes or int(statistics.weighted)
         n_planes = statistics.n_classes or 2 - statistics.packed
-        self.layout = layout = plan_layout(device, table, rules, n_outputs, n_planes, n_sums, crew)
+        self.layout = layout = plan_layout(device, table, rules, n_outputs, n_planes, n_sums, comm)
         round_bytes = n_outputs * layout.max_nodes * bytes_per_node(n_sums)
         fitting = min(device.batch_bytes(), 64 << 20) // round_bytes
         #: The most rounds that may run before `collect`.
-        self.capacity = int(crew.least(max(min(n_rounds, _MAX_STORED_ROUNDS, fitting), 1)))
+        self.capacity = int(comm.allreduce_min(max(min(n_rounds, _MAX_STORED_ROUNDS, fitting), 1)))
         self.job = Job(
             table,
             rules,
@@ -195,8 +195,8 @@ class LevelGrower:
             self.prepare(frontier.SOW_TREES, n_trees),
             self.prepare(rows.PLANT_ROWS, n_blocks),
         ]
-        if self.crew.size > 1:
-            pooling = Pooling(self.device, self.job, self.crew)
+        if self.comm.size > 1:
+            pooling = HistogramAllreduce(self.device, self.job, self.comm)
             wave.append(pooling.count_roots)
             examine.insert(1, pooling.add_histograms)
             split.append(pooling.count_children)
@@ -227,5 +227,5 @@ class LevelGrower:
         n_nodes = self.device.to_host(store.n_nodes[:n_trees])
         used = slice(n_trees), slice(int(n_nodes.max()))
         if self.layout.n_sums:
-            self.crew.sum_in_place(self.device, store.sums, used)
+            self.comm.allreduce_in_place(self.device, store.sums, used)
         return Store(n_nodes, *(self.device.to_host(array[used]) for array in store[1:]))

@@ -2,7 +2,7 @@
 
 from ...backend import Device
 from ...backend.dialect import record_dtype
-from ..collective import Crew
+from ..collective import Communicator
 from ..data.bins import QUAD, Binned
 from .histograms import SCRATCH_FEATURES
 from .records import STRIDE, Bud, Layout, Rules, Split
@@ -35,12 +35,12 @@ def plan_layout(
     n_outputs: int,
     n_planes: int,
     n_sums: int,
-    crew: Crew,
+    comm: Communicator,
 ) -> Layout:
     """A crew's members agree on the trees and nodes that each step takes, and on their slots."""
     n_rows, n_all, depth = (
         max(table.n_rows, 1),
-        int(crew.sum(table.n_rows)),
+        int(comm.allreduce_sum(table.n_rows)),
         min(rules.max_depth, 31),
     )
     n_leaves = max(min(1 << depth, rules.max_leaves or n_all, n_all // rules.min_rows_leaf), 1)
@@ -64,11 +64,11 @@ def plan_layout(
     n_bands = ceil_divide(n_blocks, blocks_per_band)
     n_copies = n_bands if device.solo else 1
 
-    n_histograms = int(crew.least(max(budget // (8 * n_cells), 1)))
+    n_histograms = int(comm.allreduce_min(max(budget // (8 * n_cells), 1)))
     widest = 1 if rules.max_leaves else min(max(n_leaves // 2, 1), _MAX_WIDTH)
-    is_fused = device.solo and n_bands == 1 and crew.size == 1
+    is_fused = device.solo and n_bands == 1 and comm.size == 1
     width = widest if is_fused else max(min(widest, n_histograms // (3 + 2 * n_copies)), 1)
-    width = int(crew.least(width))
+    width = int(comm.allreduce_min(width))
     n_live = 1 if is_fused else width
     n_kept = n_leaves if rules.max_leaves or depth > 11 else max(1 << depth >> 2, 1)
     n_kept = max(min(n_kept, n_leaves, n_histograms // 4), 1)
@@ -78,11 +78,11 @@ def plan_layout(
     tree_bytes = 8 * n_cells * (n_kept + 2 * n_live * (1 + n_copies)) + 8 * n_rows
     tree_bytes += max_nodes * (record_dtype(Bud).itemsize + 12 + 16 * n_blocks)
     wave_size = max(min(n_outputs, budget // tree_bytes), 1)
-    if device.solo and crew.size == 1:  # a crew would pay for each wave's exchanges
+    if device.solo and comm.size == 1:  # a crew would pay for each wave's exchanges
         wave_size = min(
             wave_size, 1 if n_bands > 1 else n_threads * max(device.batch_bytes() // tree_bytes, 1)
         )
-    wave_size = int(crew.least(wave_size))
+    wave_size = int(comm.allreduce_min(wave_size))
     n_waves = ceil_divide(n_outputs, wave_size)
 
     if device.solo:

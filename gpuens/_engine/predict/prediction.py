@@ -149,8 +149,8 @@ def predict_out_of_bag(
     device: Device, trees: Trees, X: Any, bootstrap: Bootstrap, seeds: np.ndarray
 ) -> np.ndarray:
     """Each row's mean over the trees that did not draw it, or NaN if all did."""
-    X, crew = own_rows(X)
-    trees = concatenate(crew.gather(trees)[: len(seeds)])
+    X, comm = own_rows(X)
+    trees = concatenate(comm.allgather(trees)[: len(seeds)])
     xp, n_rows, X = device.xp, X.shape[0], by_rows(X)
     urn = bootstrap.urn(device)
     sums, n_votes = xp.zeros((n_rows, trees.n_outputs), np.float64), xp.zeros(n_rows, np.int64)
@@ -158,8 +158,8 @@ def predict_out_of_bag(
         budget = device.n_workers * device.batch_bytes()
         for first, wave in _waves(model, max(budget // (16 * bootstrap.n_rows), device.n_workers)):
             counts = draw_counts(device, urn, seeds[offset + first :][: wave.n_trees])
-            if crew.size > 1:
-                counts = xp.take(counts, device.to_device(crew.row_numbers), axis=1)
+            if comm.size > 1:
+                counts = xp.take(counts, device.to_device(comm.row_numbers), axis=1)
             n_votes += xp.sum(counts == 0, axis=0)
             for rows, chunk in _chunks(device, trees, X, trees.n_outputs):
                 queries = _queries(device, wave, upload(device, chunk))._replace(
@@ -168,7 +168,7 @@ def predict_out_of_bag(
                 _walk(device, trees, wave, queries, Answers(sums[rows], None, False))
                 del queries
     with np.errstate(invalid="ignore"):
-        return crew.join(device.to_host(sums) / device.to_host(n_votes)[:, None])
+        return comm.join(device.to_host(sums) / device.to_host(n_votes)[:, None])
 
 
 def decision_paths(trees: Trees, leaves: np.ndarray) -> sparse.csr_matrix:

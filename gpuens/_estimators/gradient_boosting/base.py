@@ -10,7 +10,7 @@ from sklearn.utils import indexable
 from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_consistent_length
 
-from ..._engine.collective import ALONE, Crew, own_rows
+from ..._engine.collective import LOCAL, Communicator, own_rows
 from ..._inputs.features import read_features, read_training_features
 from ..._inputs.targets import read_single_target, read_weights
 from ...losses import Loss
@@ -59,15 +59,15 @@ class GradientBoosting(BoostedModel):
                 f"With warm_start, {loss!r} cannot go on from the scores of {self._loss!r}."
             )
         self._loss = copy.copy(loss)  # a later `set_params` must not reach the fitted model
-        X, crew = own_rows(X)
-        y, weights = self._read_targets(y, sample_weight, not resumes, crew)
+        X, comm = own_rows(X)
+        y, weights = self._read_targets(y, sample_weight, not resumes, comm)
         numbers = (
             read_features(self, X)
             if resumes
-            else read_training_features(self, X, weights, crew=crew)
+            else read_training_features(self, X, weights, comm=comm)
         )
         check_consistent_length(numbers, y)
-        samples, given = [live_sample(numbers, y, weights, crew)], [X]
+        samples, given = [live_sample(numbers, y, weights, comm)], [X]
         if X_val is not None:
             held = read_features(self, X_val), *self._read_targets(y_val, sample_weight_val, False)
             check_consistent_length(*held)
@@ -87,20 +87,20 @@ class GradientBoosting(BoostedModel):
         return self
 
     def _read_targets(
-        self, y: Any, sample_weight: Any, learns: bool, crew: Crew = ALONE
+        self, y: Any, sample_weight: Any, learns: bool, comm: Communicator = LOCAL
     ) -> tuple[np.ndarray, Any]:
         y = read_single_target(self, y, numeric=not is_classifier(self))
-        return self._encode_targets(y, read_weights(sample_weight, y, crew), learns, crew)
+        return self._encode_targets(y, read_weights(sample_weight, y, comm), learns, comm)
 
     def _divide(self, sample: Sample, resumes: bool) -> list[Sample]:
-        crew, strata = sample.crew, None
+        comm, strata = sample.comm, None
         if is_classifier(self):
             compact = sample.y.astype(np.min_scalar_type(self.n_trees_per_iteration_))
-            strata = crew.join(compact, sample.rows)
-        is_held = self._hold_out(crew.sum(len(sample.y)), resumes, strata)
+            strata = comm.join(compact, sample.rows)
+        is_held = self._hold_out(comm.allreduce_sum(len(sample.y)), resumes, strata)
         if not is_held.any():  # no class can spare a row
             return [sample]
-        own = is_held[crew.places(sample.rows)] if crew.size > 1 else is_held
+        own = is_held[comm.places(sample.rows)] if comm.size > 1 else is_held
         return [sample.take(np.flatnonzero(chosen)) for chosen in (~own, own)]
 
     def _fit_start(self, X: Any, sample: Sample) -> None:
@@ -140,7 +140,7 @@ class GradientBoosting(BoostedModel):
         raise NotImplementedError
 
     def _encode_targets(
-        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+        self, y: np.ndarray, weights: Any, learns: bool, comm: Communicator
     ) -> tuple[np.ndarray, Any]:
         """Floats for the engine, and the rows' final weights. Only if it `learns` may y be new."""
         raise NotImplementedError
@@ -148,8 +148,8 @@ class GradientBoosting(BoostedModel):
     def _best_constant(self, sample: Sample) -> np.ndarray:
         weights, _ = sample.relative_weights()
         # Only the losses that a crew can fit take one.
-        crew = {"crew": sample.crew} if sample.crew.size > 1 else {}
-        return np.array([self._loss.baseline(sample.y, weights, **crew)])
+        comm = {"comm": sample.comm} if sample.comm.size > 1 else {}
+        return np.array([self._loss.baseline(sample.y, weights, **comm)])
 
     def _constant_estimator(self, output: np.ndarray) -> Any:
         raise NotImplementedError

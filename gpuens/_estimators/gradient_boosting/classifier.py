@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from ... import losses
-from ..._engine.collective import Crew
+from ..._engine.collective import Communicator
 from ..._engine.numeric import links
 from ..._inputs.results import follows_input
 from ..._inputs.targets import (
@@ -119,20 +119,20 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
             raise ValueError(f"classes_ must have the {n_classes} classes that were fitted.")
 
     def _encode_targets(
-        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+        self, y: np.ndarray, weights: Any, learns: bool, comm: Communicator
     ) -> tuple[np.ndarray, Any]:
         if learns:
-            self.classes_, labels = encode_shared_labels(y, crew)
+            self.classes_, labels = encode_shared_labels(y, comm)
             self.n_classes_ = len(self.classes_)
             self.n_trees_per_iteration_ = 1 if self.n_classes_ == 2 else self.n_classes_
         else:
             labels = known_labels(y, self.classes_)
         weights = apply_class_weight(
-            self.class_weight, [self.classes_], labels[:, None], weights, weights, crew
+            self.class_weight, [self.classes_], labels[:, None], weights, weights, comm
         )
         n_present = self.n_classes_
         if weights is not None:
-            n_present = crew.most(np.bincount(labels, weights, self.n_classes_) > 0).sum()
+            n_present = comm.allreduce_max(np.bincount(labels, weights, self.n_classes_) > 0).sum()
         if learns and n_present < 2:
             raise ValueError("y has 1 class with a positive weight, but at least 2 are required.")
         return labels.astype(np.float64), weights
@@ -141,7 +141,7 @@ class GradientBoostingClassifier(Classifier, GradientBoosting):
         if self.n_classes_ == 2:
             return super()._best_constant(sample)
         priors = losses.log_priors(
-            sample.y, sample.relative_weights()[0], self.n_classes_, sample.crew
+            sample.y, sample.relative_weights()[0], self.n_classes_, sample.comm
         )
         return priors - priors.mean()
 
@@ -265,7 +265,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         return _resolve(self.loss, _REGRESSION_LOSSES, _CLASSIFICATION_LOSSES, *alpha)
 
     def _encode_targets(
-        self, y: np.ndarray, weights: Any, learns: bool, crew: Crew
+        self, y: np.ndarray, weights: Any, learns: bool, comm: Communicator
     ) -> tuple[np.ndarray, Any]:
         check_target_range(y, weights, counts=False)
         self.n_trees_per_iteration_ = 1

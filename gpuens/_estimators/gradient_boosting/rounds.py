@@ -111,13 +111,13 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
         monitor: Callable[..., Any] | None = None,
     ) -> None:
         """Fit the first sample and validate on any second. `starts` are their X's first scores."""
-        crew = samples[0].crew
-        check_row_count(crew.sum(sum(len(each.rows) for each in samples)))
+        comm = samples[0].comm
+        check_row_count(comm.allreduce_sum(sum(len(each.rows) for each in samples)))
         n_kept = self.n_estimators_ if resumes else 0
         seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
         if not len(seeds):
             return
-        n_outputs, n_rows = self.n_trees_per_iteration_, crew.sum(len(samples[0].rows))
+        n_outputs, n_rows = self.n_trees_per_iteration_, comm.allreduce_sum(len(samples[0].rows))
         shape = n_rows, samples[0].X.shape[1]
         work = workload.of_boosting(shape, len(seeds), n_outputs, self.max_depth)
         device = get_device(self.device, self.n_jobs, work, samples[0].X)
@@ -144,7 +144,7 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
             learning_rate=float(self.learning_rate),
             subsample=float(self.subsample),
             l2=float(self.l2_regularization),
-            crew=crew,
+            comm=comm,
         )
         if not resumes:
             self._rates, self._templates = np.empty(0), []

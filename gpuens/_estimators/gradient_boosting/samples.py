@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._engine.collective import ALONE, Crew
+from ..._engine.collective import LOCAL, Communicator
 
 
 class Sample(NamedTuple):
@@ -14,23 +14,25 @@ class Sample(NamedTuple):
     rows: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
-    crew: Crew
+    comm: Communicator
 
     def relative_weights(self) -> tuple[np.ndarray | None, float]:
         """Weights of at most 1, or None if they are equal; and what 1 stands for."""
         if self.weights is None:
             return None, 1.0
-        scale = float(self.crew.most(self.weights.max(initial=0)))
-        are_equal = self.crew.least(self.weights.min(initial=np.inf)) == scale
+        scale = float(self.comm.allreduce_max(self.weights.max(initial=0)))
+        are_equal = self.comm.allreduce_min(self.weights.min(initial=np.inf)) == scale
         return None if are_equal else self.weights / scale, scale
 
     def take(self, chosen: np.ndarray) -> "Sample":
         weights = None if self.weights is None else self.weights[chosen]
-        return Sample(self.X, self.rows[chosen], self.y[chosen], weights, self.crew)
+        return Sample(self.X, self.rows[chosen], self.y[chosen], weights, self.comm)
 
 
-def live_sample(X: Any, y: np.ndarray, weights: np.ndarray | None, crew: Crew = ALONE) -> Sample:
-    whole = Sample(X, np.arange(len(y), dtype=np.int32), y, weights, crew)
+def live_sample(
+    X: Any, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
+) -> Sample:
+    whole = Sample(X, np.arange(len(y), dtype=np.int32), y, weights, comm)
     return whole if weights is None or weights.all() else whole.take(np.flatnonzero(weights))
 
 
