@@ -1,6 +1,6 @@
 """What a kernel may ask of the team of lanes that runs it.
 
-These are declarations: `cpu_team` and `cuda_team` replace them when a kernel is compiled.
+These are declarations: `cpu.team` and `cuda.team` replace them when a kernel is compiled.
 A *collective* must be reached by every lane of the team, the same number of times. Only `sync`
 orders memory between lanes.
 """

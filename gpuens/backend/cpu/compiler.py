@@ -1,4 +1,4 @@
-"""Compiles kernels with Numba. Only the `cpu_*` files use its private interfaces.
+"""Compiles kernels with Numba. Only this folder uses its private interfaces.
 
 Helpers are typed and lowered one by one, but optimised and turned into machine code only once they
 are inlined in a kernel, which takes a fraction of the time that nested `njit` functions take.

@@ -13,8 +13,8 @@ from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from ..device import Device, Launch, Tuning
 from ..kernel import Variant
-from . import replay as cpu_replay
 from . import threads
+from .replay import TAKE_PART, Replay, fresh_state, has_finished
 
 _SLICES_PER_THREAD = 32
 _SLICE_SECONDS = 0.02
@@ -98,14 +98,14 @@ class Cpu(Device):
             for each in launches
         ]
         n_threads = min(self.n_workers, max(each.n_tasks for each in launches))
-        steps, state = np.array(rows, np.int64), cpu_replay.fresh_state(n_threads)
+        steps, state = np.array(rows, np.int64), fresh_state(n_threads)
 
         def work(numbers: Iterator[int]) -> None:
             for thread in numbers:
-                job = cpu_replay.Replay(steps, state, len(rows), times, n_threads, thread)
-                take_part = self.prepare(cpu_replay.TAKE_PART, 1, job)
+                job = Replay(steps, state, len(rows), times, n_threads, thread)
+                take_part = self.prepare(TAKE_PART, 1, job)
                 self._run(take_part)
-                while not cpu_replay.has_finished(job):
+                while not has_finished(job):
                     time.sleep(0)  # the thread that all wait for may need this core
                     self._run(take_part)
 

@@ -11,8 +11,8 @@ import numpy as np
 from ..code_cache import cached_code
 from ..device import Device, Launch, Tuning
 from ..kernel import Variant
-from . import memory as cuda_memory
 from . import nvrtc
+from .memory import Memory, current_pool
 from .source import cuda_source
 from .transfers import DIRECT_BYTES, Transfers, mark
 
@@ -48,8 +48,8 @@ class Cuda(Device):
         self.has_run = False
 
     @cached_property
-    def memory(self) -> cuda_memory.Memory:
-        return cuda_memory.Memory()
+    def memory(self) -> Memory:
+        return Memory()
 
     @cached_property
     def _transfers(self) -> Transfers:
@@ -153,6 +153,11 @@ def adopt(array: Any) -> Any:
     if isinstance(array, cupy.ndarray):
         return array
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+def has_arrays() -> bool:
+    """Whether the program has made any with CuPy on the current GPU."""
+    return current_pool().total_bytes() > 0
 
 
 def current_index() -> int:

@@ -94,7 +94,7 @@ def is_cuda_running() -> bool:
         return True
     if sys.modules.get("cupy") is None or isinstance(backend := _probed(), Obstacle):
         return False
-    return backend.cuda_memory.current_pool().total_bytes() > 0
+    return backend.has_arrays()
 
 
 def release_memory() -> None:
@@ -115,7 +115,7 @@ def _leave_cuda_to_the_parent() -> None:
     if _backend is None or isinstance(_backend, Obstacle):
         return
     copies = [[*each.memory.resident.values()] for each in _devices() if each.has_run]
-    inherited = _devices(), copies, _backend.cuda_memory.current_pool()
+    inherited = _devices(), copies, _backend.current_pool()
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))  # outlasts even the child's exit
     _opened.clear()
     _backend = Obstacle(

@@ -14,7 +14,7 @@ from cupyx.jit._internal_types import BuiltinFunc, Data
 
 from ..dialect import KernelType, Pointer, Record
 from ..kernel import Binder, Variant
-from . import team as cuda_team
+from .team import EXPRESSIONS, FUNCTIONS
 
 # What the translator's output, and the team primitives, take for granted.
 _PRELUDE = """\
@@ -151,9 +151,9 @@ class CudaBinder(Binder):
         self.team = ModuleType("cuda_team")
         primitives = vars(self.team)
         primitives.update(scratch=_Scratch(), scratch_like=_Scratch())
-        for name, (template, result) in cuda_team.EXPRESSIONS.items():
+        for name, (template, result) in EXPRESSIONS.items():
             primitives[name] = _Expression(template, result)
-        for name, function in cuda_team.FUNCTIONS.items():
+        for name, function in FUNCTIONS.items():
             primitives[name] = self.helper(function, {"lanes": lanes})
 
     def callable(self, function: FunctionType, parameters: list[Any], result: Any) -> Any:
