@@ -222,3 +222,15 @@ def test_a_progress_bar_costs_no_waits(emulate, monkeypatch, capsys, model):
             waits.append(costs["waits"])
         assert ("4/4" in capsys.readouterr().err) == verbose
     assert waits[0] == waits[1]
+
+
+@pytest.mark.parametrize("tells", [False, True])
+def test_a_forest_judges_a_column_of_many_categories(gpu, tells):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 40, 600)
+    X, y = (
+        np.c_[codes, rng.normal(size=600)],
+        rng.random(600) < (rng.random(40)[codes] if tells else 0.5),
+    )
+    model = RandomForestClassifier(2, max_depth=3, categorical_features=[0])
+    assert_same_trees(fit_on(gpu, model, X, y), fit_on("cpu", model, X, y))

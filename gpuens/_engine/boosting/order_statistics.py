@@ -142,7 +142,9 @@ def take_shared_step(part: Sample, quantile: Float64, passes: SharedPasses, step
     """Odd steps weigh the buckets. Even steps find the range that stays open."""
     weights = team.scratch(int64, _BUCKETS)
     number = max(step - 1, int64(0)) >> 1
-    bounds = _range_before(passes, number) if step > 0 else _Range(0, 1)
+    bounds = _Range(0, 1)
+    if step > 0:
+        bounds = _range_before(passes, number)
     shared_weights = team.tail(passes.weights, number * _BUCKETS)
     if step & 1 == 0:
         if bounds.low < bounds.high:
