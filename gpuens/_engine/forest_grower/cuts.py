@@ -20,7 +20,7 @@ from ...backend.dialect import (
     int32,
     int64,
 )
-from ..tree.criterion import mean_of, split_score, term
+from ..tree.criterion import BY_CLASS, LOGARITHMIC, term
 from ..tree.gain import CUT_MASK, NO_CUT, cut_of
 from .candidates import (
     CELLS,
@@ -34,7 +34,8 @@ from .candidates import (
     spread_cells,
     sum_left,
 )
-from .records import AMOUNT, BY_CLASS, LOGARITHMIC, Amount, Amounts, Rows, Rules, Stats
+from .impurity import mean_of, split_score
+from .records import AMOUNT, Amount, Amounts, Rows, Rules, Stats
 from .statistics import amounts_of
 
 #: Nodes of at most this many rows are searched exactly.

@@ -24,8 +24,10 @@ from ...backend.dialect import (
 )
 from ..data.ranks import MISSING, Table
 from ..numeric.random import derive, integer_below
+from ..tree.categorical import count_up_to
+from ..tree.criterion import BY_CLASS
 from ..tree.flat import MAX_CATEGORIES
-from .records import BY_CLASS, CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
+from .records import CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
 from .statistics import amounts_of
 
 NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
@@ -158,13 +160,6 @@ def _arrange_categories(
     for i in range(team.lane(), rows.n, team.size()):
         keys[i] = uint16(places[keys[i]])
     return Span(1, n_present, n_present, NONE_MISSING, n_arrangements)
-
-
-def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
-    count = int64(0)
-    for i in range(n):
-        count += int64(values[i] <= limit)
-    return count
 
 
 def load_keys(

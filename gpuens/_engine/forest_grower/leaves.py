@@ -3,19 +3,10 @@
 from ...backend import team
 from ...backend.dialect import Float64, Int32, Int64, Int64s, float64, int32, int64
 from ..numeric.arithmetic import clip, exponent_above, log, power_of_two
-from ..tree.criterion import as_impurity, side_score, term
+from ..tree.criterion import BY_CLASS, LOGARITHMIC, side_score, term
 from ..tree.flat import IN_EXTRAS, leaf_link
-from .records import (
-    BY_CLASS,
-    LOGARITHMIC,
-    Grown,
-    Region,
-    Rows,
-    Rules,
-    Stats,
-    Targets,
-    Workspace,
-)
+from .impurity import as_impurity
+from .records import Grown, Region, Rows, Rules, Stats, Targets, Workspace
 from .statistics import SUM_BITS, target_of
 
 _MEAN, _DEVIANCE = 0, 1

@@ -7,7 +7,6 @@ from ...backend.dialect import (
     Bool,
     Float64,
     Int32,
-    Int32s,
     Int64,
     Int64s,
     UInt16s,
@@ -20,11 +19,12 @@ from ...backend.dialect import (
 from ..data.ranks import Table
 from ..numeric.arithmetic import clip
 from ..numeric.random import derive
-from ..tree.criterion import as_impurity, mean_of
+from ..tree.categorical import subset_word
 from ..tree.flat import IN_EXTRAS, MISSING_LEFT, SUBSET_WORDS, split_link
 from ..tree.gain import cut_of, falls_short, gain_of
 from .candidates import sum_up_to
 from .cuts import refine
+from .impurity import as_impurity, mean_of
 from .keys import MISSING_GO_LEFT, NONE_MISSING
 from .leaves import write_leaf, write_node
 from .records import (
@@ -101,11 +101,6 @@ def _gap(region: Region, split: Split, sides: Sides) -> Int64:
     if RANDOM_CUTS:
         share = int64(derive(region.path, GAP_BRANCH) >> uint64(33))
     return pack_gap(sides.below, sides.above if sides.above <= split.span.top else int32(0), share)
-
-
-def subset_word(halves: Int32s, index: Int32, inverts: Bool) -> Int64:
-    bits = int64(halves[2 * index + 1]) * (int64(1) << 32) | (halves[2 * index] & 0xFFFFFFFF)
-    return ~bits if inverts else bits
 
 
 def _write_subset(

@@ -26,10 +26,6 @@ from ...backend.dialect import (
     option,
 )
 
-#: Channels are runs of one class, not target columns.
-BY_CLASS: bool = option("by_class")
-#: Entropy or Poisson deviance, not Gini or squared error.
-LOGARITHMIC: bool = option("logarithmic")
 #: One random cut per feature, as in extra trees.
 RANDOM_CUTS: bool = option("random_cuts")
 #: Some feature is categorical.

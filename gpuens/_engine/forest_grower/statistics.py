@@ -7,21 +7,8 @@ costs precision only in the nodes that hold it.
 from ...backend import team
 from ...backend.dialect import Float64, Float64s, Int32, Int64, float64, int32, int64
 from ..numeric.arithmetic import exponent_above, power_of_two
-from ..tree.criterion import side_score, term
-from .records import (
-    AMOUNT,
-    BY_CLASS,
-    LOGARITHMIC,
-    Amounts,
-    Channel,
-    Region,
-    Rows,
-    Rules,
-    Stats,
-    Targets,
-    count_of,
-    row_of,
-)
+from ..tree.criterion import BY_CLASS, LOGARITHMIC, side_score, term
+from .records import AMOUNT, Amounts, Channel, Region, Rows, Rules, Stats, Targets, count_of, row_of
 
 SUM_BITS = 62
 #: Packing leaves `SUM_BITS` less twice the weight's bits for a target: 22 bits at the least.

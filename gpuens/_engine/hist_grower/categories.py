@@ -10,9 +10,9 @@ from ...backend.dialect import (
     int64,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.keys import count_up_to
-from ..forest_grower.records import BY_CLASS
 from ..numeric.arithmetic import to_order
+from ..tree.categorical import count_up_to
+from ..tree.criterion import BY_CLASS
 from .cuts import Search, totals_at
 
 #: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.

@@ -20,9 +20,8 @@ from ...backend.dialect import (
     int64,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.records import BY_CLASS
 from ..numeric.arithmetic import clip
-from ..tree.criterion import side_score, term
+from ..tree.criterion import BY_CLASS, side_score, term
 from ..tree.gain import NO_CUT
 from .records import LOW_HALF, PACKED, Rules
 

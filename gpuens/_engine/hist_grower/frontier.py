@@ -6,8 +6,8 @@ A step takes the waiting nodes in the order in which they were made, which is le
 
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
-from ..forest_grower.records import BY_CLASS
 from ..numeric.random import derive
+from ..tree.criterion import BY_CLASS
 from ..tree.gain import falls_short, gain_of, gain_rank
 from .queue import pop, push
 from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...backend import Kernel, team
 from ...backend.dialect import SOLO, Bool, Int32, Int32s, Int64, Int64s, UInt8s, int32, int64
 from ..data.bins import QUAD
-from ..forest_grower.records import BY_CLASS
+from ..tree.criterion import BY_CLASS
 from .records import PACKED, STRIDE, Job, Pair, Tree
 from .views import (
     child_in_turn,

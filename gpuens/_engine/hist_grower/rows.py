@@ -22,7 +22,7 @@ from ...backend.dialect import (
     vectorized,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.records import BY_CLASS
+from ..tree.criterion import BY_CLASS
 from .records import IN_BAG, Job, Split, Tree
 from .views import current_tree, items_at, span_index, span_of
 

@@ -13,7 +13,7 @@ from ...backend.dialect import (
     vectorized,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.partition import subset_word
+from ..tree.categorical import subset_word
 from ..tree.gain import cut_of, gain_of, gain_rank
 from .categories import order_categories
 from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of

@@ -1,0 +1,30 @@
+"""From a node's integer sums to the score of a split, an impurity and a mean."""
+
+from ...backend.dialect import Float64, Int64, float64
+from ..tree.criterion import LOGARITHMIC, side_score
+from .records import Channel, Rules, Stats
+
+
+def split_score(
+    left_terms: Float64, right_terms: Float64, left_mass: Float64, left: Int64, stats: Stats
+) -> Float64:
+    """The two sides' scores, added. `left` is the left side's weight."""
+    left_weight = float64(left)
+    right_weight = float64(stats.weight - left)
+    if LOGARITHMIC:
+        right_score = side_score(right_terms, stats.mass - left_mass, right_weight)
+        return side_score(left_terms, left_mass, left_weight) + right_score
+    # One division: it is the slow step, and one rounding keeps equal scores equal.
+    return (left_terms * right_weight + right_terms * left_weight) / (left_weight * right_weight)
+
+
+def as_impurity(score: Float64, stats: Stats, rules: Rules) -> Float64:
+    """From a difference of this node's scores to the unit of `Trees.impurity`."""
+    impurity = score * stats.weight_unit * rules.impurity_scale * stats.value_unit
+    if LOGARITHMIC:
+        return impurity
+    return impurity * stats.value_unit
+
+
+def mean_of(amount: Int64, weight: Int64, channel: Channel, stats: Stats) -> Float64:
+    return channel.origin + float64(amount) / float64(weight) * stats.value_unit
