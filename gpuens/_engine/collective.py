@@ -5,7 +5,7 @@ call the collective methods in the same order, from one thread. One machine is t
 No result depends on how the rows are shared out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..backend import Device
-from ..backend.foreign import on_host
-from .data.columns import dense_floats
 from .numeric.runs import enumerate_runs, run_starts
 
 #: Beyond this, each member adds up one slice, so the bytes that it sends do not grow with the crew.
 _SLICED_FROM_BYTES = 1 << 16
-_COLUMN_BYTES = 1 << 26
 
 
 class Communicator:
@@ -113,26 +110,6 @@ class Communicator:
     def _numbers_of(self, lengths: np.ndarray) -> np.ndarray:
         partition, place = enumerate_runs(lengths * (self._owners == self.rank))
         return run_starts(lengths)[partition] + place
-
-    def reduce_columns(
-        self,
-        X: Any,
-        offer: Callable[[np.ndarray], np.ndarray],
-        digest: Callable[[list[np.ndarray], slice], Any],
-    ) -> list[Any]:
-        """Collective: every member gets the digests of all columns, a few columns to a digest.
-
-        One member makes each, from what all `offer` of those columns of their X.
-        """
-        n_features, digests = X.shape[1], []
-        width = max(min(_COLUMN_BYTES // (8 * self.n_rows), n_features // self.size), 1)
-        for first in range(0, n_features, width * self.size):
-            starts = range(first, first + width * self.size, width)
-            parts = [slice(min(x, n_features), min(x + width, n_features)) for x in starts]
-            pieces = self.all_to_all([offer(dense_floats(on_host(X[:, part]))) for part in parts])
-            own = parts[self.rank]
-            digests += self.allgather(digest(pieces, own) if own.start < own.stop else None)
-        return [each for each in digests if each is not None]
 
 
 def _fixed(values: np.ndarray, shift: Any) -> np.ndarray:

@@ -29,6 +29,7 @@ from ...backend.foreign import on_host
 from ..collective import LOCAL, Communicator
 from ..numeric.arithmetic import INFINITY_BITS, between, exp, log
 from .columns import Block, Values, dense_floats, map_columns, n_parts, part_at, rows_of
+from .distributed import reduce_columns
 from .sorting import sort_rows
 
 N_BINS = 256
@@ -282,7 +283,7 @@ def _agree_on_edges(
         map_columns(device, columns, np.arange(len(columns)), partial(_decide_edges, own))
         return [device.to_host(own.values), device.to_host(own.n_bins)]
 
-    found = comm.reduce_columns(X, lambda columns: np.sort(columns[rows].T.copy()), digest)
+    found = reduce_columns(comm, X, lambda columns: np.sort(columns[rows].T.copy()), digest)
     edges.values[...], edges.n_bins[...] = (
         device.to_device(np.concatenate(each)) for each in zip(*found, strict=True)
     )

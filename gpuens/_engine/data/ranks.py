@@ -27,6 +27,7 @@ from ...backend.dialect import (
 )
 from ..collective import Shard
 from .columns import Block, Values, map_columns, n_parts, part_at
+from .distributed import reduce_columns
 from .sorting import sort_rows
 
 MISSING = 0
@@ -194,7 +195,7 @@ def _encode_in_crew(
         ranks, blocks = _encode_columns(device, X.comm.in_order(pieces), rows, categorical[part])
         return device.to_host(ranks), [(own, device.to_host(values)) for own, values in blocks]
 
-    ranks, blocks = zip(*X.comm.reduce_columns(X.own, np.asarray, digest), strict=True)
+    ranks, blocks = zip(*reduce_columns(X.comm, X.own, np.asarray, digest), strict=True)
     own_blocks = [
         (own.astype(record_dtype(Column)), device.to_device(x)) for own, x in chain(*blocks)
     ]
