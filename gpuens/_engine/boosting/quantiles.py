@@ -8,6 +8,7 @@ from ..hist_grower.frontier import child_bud, isolates_missing
 from ..hist_grower.records import IN_BAG, Job, Tree
 from ..hist_grower.views import current_tree, items_at, span_of
 from ..numeric.arithmetic import clip, magnitude
+from ..tree.monotonic import middle_value
 from .chunks import chunk_at
 from .gradients import Fit
 from .order_statistics import (
@@ -184,8 +185,7 @@ def restore_monotony(task: Int32, job: Job) -> None:
             bud = buds[node]
             values[node] = clip(values[node], bud.lower, bud.upper)
             if child > 0:
-                middle = values[child] * float64(0.5) + values[child + 1] * float64(0.5)
-                wall = clip(middle, bud.lower, bud.upper)
+                wall = clip(middle_value(values[child], values[child + 1]), bud.lower, bud.upper)
                 for side in range(2):
                     buds[child + side] = child_bud(job, bud, tree.store.splits[node], side, wall)
 

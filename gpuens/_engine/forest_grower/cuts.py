@@ -21,7 +21,7 @@ from ...backend.dialect import (
     int64,
 )
 from ..tree.criterion import BY_CLASS, LOGARITHMIC, term
-from ..tree.gain import CUT_MASK, NO_CUT, cut_of
+from ..tree.gain import NO_CUT, cut_of, pack_gain
 from .candidates import (
     CELLS,
     LISTED,
@@ -157,7 +157,7 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
             mass = tally.left_mass[c]
         score = split_score(tally.left_terms[c], tally.right_terms[c], mass, left, stats)
         gain = score - stats.score if score > stats.score else float64(0)
-        merit = (team.to_bits(gain) | CUT_MASK) - cut_at(candidates, c)
+        merit = pack_gain(gain, cut_at(candidates, c))
         heavy = (left >= stats.min_weight_leaf) & (left <= stats.weight - stats.min_weight_leaf)
         best = max(best, merit if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
     team.sync()

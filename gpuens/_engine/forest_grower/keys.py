@@ -24,9 +24,8 @@ from ...backend.dialect import (
 )
 from ..data.ranks import MISSING, Table
 from ..numeric.random import derive, integer_below
-from ..tree.categorical import count_up_to
+from ..tree.categorical import N_CODES, category_key, code_of, count_up_to
 from ..tree.criterion import BY_CLASS
-from ..tree.flat import MAX_CATEGORIES
 from .records import CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
 from .statistics import amounts_of
 
@@ -38,7 +37,6 @@ _FEW_CATEGORIES = 8
 _UNROLLED_FROM = 128
 #: A share of the variance, beyond what chance gives: twice as much, as a bootstrap repeats rows.
 _MIN_EXPLAINED, _CHANCE = float64(0.02), float64(2)
-_CODES = MAX_CATEGORIES + 1
 
 
 class Span(NamedTuple):
@@ -110,9 +108,9 @@ def _arrange_categories(
     noise: UInt64,
 ) -> Span:
     """Order the categories by their mean in one channel, or at random for extra trees."""
-    weights = team.scratch(int64, _CODES)
-    sums = team.scratch(int64, _CODES)
-    present = team.scratch(int64, _CODES)
+    weights = team.scratch(int64, N_CODES)
+    sums = team.scratch(int64, N_CODES)
+    present = team.scratch(int64, N_CODES)
     for code in range(team.lane(), high + 1, team.size()):
         weights[code] = 0
         sums[code] = 0
@@ -141,7 +139,7 @@ def _arrange_categories(
             else:
                 mean = float64(sums[code] >> stats.packed_bits) / float64(weights[code])
                 order = team.to_bits(mean)
-            present[n_present + earlier] = (order & -_CODES) | code
+            present[n_present + earlier] = category_key(order, code)
         n_present += n_new
     team.sync()
 
@@ -155,7 +153,7 @@ def _arrange_categories(
 
     places = sums
     for i in range(team.lane(), n_present, team.size()):
-        places[present[i] & (_CODES - 1)] = count_up_to(present, n_present, present[i])
+        places[code_of(present[i])] = count_up_to(present, n_present, present[i])
     team.sync()
     for i in range(team.lane(), rows.n, team.size()):
         keys[i] = uint16(places[keys[i]])

@@ -19,9 +19,10 @@ from ...backend.dialect import (
 from ..data.ranks import Table
 from ..numeric.arithmetic import clip
 from ..numeric.random import derive
-from ..tree.categorical import subset_word
+from ..tree.categorical import HALF_WORDS, subset_word
 from ..tree.flat import IN_EXTRAS, MISSING_LEFT, SUBSET_WORDS, split_link
 from ..tree.gain import cut_of, falls_short, gain_of
+from ..tree.monotonic import Bounds, child_bounds, middle_value
 from .candidates import sum_up_to
 from .cuts import refine
 from .impurity import as_impurity, mean_of
@@ -42,8 +43,6 @@ from .records import (
 from .splits import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
 from .statistics import amounts_of
 from .thresholds import MIDWAY, pack_gap
-
-_HALF_WORDS = 2 * SUBSET_WORDS
 
 
 class Sides(NamedTuple):
@@ -107,8 +106,8 @@ def _write_subset(
     table: Table, rows: Rows, feature: Int32, keys: UInt16s, cut: Int32, left: Bool, subset: Int64s
 ) -> Bool:
     """Categories that the node has not seen go `left` or right. Return where missing ones go."""
-    others = team.scratch(int32, _HALF_WORDS)
-    for word in range(team.lane(), _HALF_WORDS, team.size()):
+    others = team.scratch(int32, HALF_WORDS)
+    for word in range(team.lane(), HALF_WORDS, team.size()):
         others[word] = 0
     team.sync()
     ranks = team.tail(table.ranks, int64(feature) * table.n_rows)
@@ -128,20 +127,20 @@ def _middle_value(rows: Rows, stats: Stats, keys: UInt16s, cut: Int32, sides: Si
     amount = int64(sum_up_to(cut, keys, amounts, channel.first, channel.last)) >> stats.packed_bits
     left = mean_of(amount, sides.left_weight, channel, stats)
     right = mean_of(channel.total - amount, stats.weight - sides.left_weight, channel, stats)
-    return left * float64(0.5) + right * float64(0.5)
+    return middle_value(left, right)
 
 
 def _child(
     parent: Region, branch: Int32, n_left: Int32, direction: Int32, middle: Float64
 ) -> Region:
     is_left = branch == LEFT_BRANCH
-    rise = -direction if is_left else direction
+    bounds = child_bounds(Bounds(parent.lower, parent.upper), direction, is_left, middle)
     return Region(
         parent.first if is_left else parent.first + n_left,
         parent.slot + (int64(1) if is_left else 2 * int64(n_left)),
         derive(parent.path, uint64(branch)),
-        middle if rise > 0 else parent.lower,
-        middle if rise < 0 else parent.upper,
+        bounds.lower,
+        bounds.upper,
         n_left if is_left else parent.n - n_left,
         parent.depth + 1,
         parent.tree,

@@ -15,7 +15,7 @@ from ...backend.dialect import (
 )
 from ..data.ranks import Table
 from ..numeric.random import derive, integer_below
-from ..tree.gain import NO_CUT, gain_rank
+from ..tree.gain import NO_CUT, gain_rank, outranks
 from .cuts import Search, best_cut, merit_of_cut
 from .keys import NONE_MISSING, Span, load_keys
 from .random_cuts import random_cut
@@ -42,8 +42,8 @@ def no_split(table: Table) -> Split:
 def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
     """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
     lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
-    lead = gain_rank(split.merit) - gain_rank(other.merit)
-    return lateness < 0 or (lateness == 0 and (lead > 0 or (lead == 0 and split.draw < other.draw)))
+    is_better = outranks(split.merit, split.draw, other.merit, other.draw)
+    return lateness < 0 or (lateness == 0 and is_better)
 
 
 def _drawn_feature(rules: Rules, tree: Int32, key: UInt64, draw: Int32) -> Int32:

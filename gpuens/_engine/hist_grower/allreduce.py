@@ -3,12 +3,15 @@
 All members then search the same histograms, and so grow the same trees.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ...backend import Device
 from ..collective import Communicator
 from ..numeric.runs import enumerate_runs
 from .records import STRIDE, Job, Pair, Progress
+from .views import n_summed_children, store_index
 
 
 class HistogramAllreduce:
@@ -31,10 +34,10 @@ class HistogramAllreduce:
 
     def _count(self, progress: np.ndarray, n_new: np.ndarray) -> None:
         """Add up the rows of each tree's newest nodes."""
+        place: Any
         layout, (place, age) = self.job.layout, enumerate_runs(n_new)
         if len(place):
-            round_, wave = divmod(int(self.device.to_host(self.job.clock)[0]) - 1, layout.n_waves)
-            trees = round_ * layout.n_outputs + wave * layout.wave_size + place
+            trees = store_index(layout, place, int(self.device.to_host(self.job.clock)[0]) - 1)
             nodes = trees * layout.max_nodes + progress["n_nodes"][place] - 1 - age
             n_rows = self.job.store.n_rows.reshape(-1)
             self.comm.allreduce_in_place(self.device, n_rows, self.device.to_device(nodes))
@@ -42,9 +45,10 @@ class HistogramAllreduce:
     def add_histograms(self) -> None:
         """Only the cells that are bins travel, of the children that were summed."""
         device, layout = self.device, self.job.layout
-        pairs = device.records_to_host(Pair, self.job.work.pairs).reshape(layout.wave_size, 1, -1)
+        pairs: Any = device.records_to_host(Pair, self.job.work.pairs)
+        pairs = pairs.reshape(layout.wave_size, 1, -1)
         is_live = np.arange(layout.width) < self._progress()["n_pairs"][:, None, None]
-        n_summed = np.where(pairs["inherits"], 1, pairs["n_children"]) * pairs["is_searched"]
+        n_summed = n_summed_children(pairs["is_searched"], pairs["inherits"], pairs["n_children"])
         summed = np.flatnonzero(is_live & (np.arange(2)[:, None] < n_summed))
         if len(summed):
             partials = self.job.work.partials.reshape(-1, layout.n_copies, layout.n_cells)

@@ -11,7 +11,7 @@ from ...backend.dialect import (
 )
 from ..data.bins import N_BINS
 from ..numeric.arithmetic import to_order
-from ..tree.categorical import count_up_to
+from ..tree.categorical import category_key, code_of, count_up_to
 from ..tree.criterion import BY_CLASS
 from .cuts import Search, totals_at
 
@@ -58,10 +58,10 @@ def order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s)
             excess = (float64(own.residual) - mean * float64(own.mass)) / (
                 float64(own.mass) + prior
             )
-            keys[n_present + earlier] = (to_order(excess) & -N_BINS) | bin_
+            keys[n_present + earlier] = category_key(to_order(excess), bin_)
         n_present += n_more
     team.sync()
     for i in range(team.lane(), n_present, team.size()):
-        bins[count_up_to(keys, n_present, keys[i]) - 1] = int32(keys[i] & (N_BINS - 1))
+        bins[count_up_to(keys, n_present, keys[i]) - 1] = code_of(keys[i])
     team.sync()
     return n_present

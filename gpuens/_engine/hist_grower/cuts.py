@@ -22,7 +22,7 @@ from ...backend.dialect import (
 from ..data.bins import N_BINS
 from ..numeric.arithmetic import clip
 from ..tree.criterion import BY_CLASS, side_score, term
-from ..tree.gain import NO_CUT
+from ..tree.gain import NO_CUT, pack_gain
 from .records import LOW_HALF, PACKED, Rules
 
 #: A gain below this share of the node's score is rounding error.
@@ -130,7 +130,7 @@ def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> I
 
 
 def _merit(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
-    return (team.to_bits(gain) | 0xFFFF) - place if is_valid else int64(NO_CUT)
+    return pack_gain(gain, place) if is_valid else int64(NO_CUT)
 
 
 def own_score(search: Search, totals: Totals) -> Float64:

@@ -8,7 +8,8 @@ from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
 from ..numeric.random import derive
 from ..tree.criterion import BY_CLASS
-from ..tree.gain import falls_short, gain_of, gain_rank
+from ..tree.gain import falls_short, gain_of, gain_rank, outranks
+from ..tree.monotonic import Bounds, child_bounds, middle_value
 from .queue import pop, push
 from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting
 from .views import (
@@ -27,8 +28,7 @@ def no_split(merit: Int32, value: Float64) -> Split:
 
 
 def beats(merit: Int64, draw: Int32, other: Split) -> Bool:
-    lead = gain_rank(merit) - gain_rank(other.merit)
-    return lead > 0 or (lead == 0 and draw < other.draw)
+    return outranks(merit, draw, other.merit, other.draw)
 
 
 def _make_node(job: Job, tree: Tree, node: Int32, bud: Bud, value: Float64) -> None:
@@ -96,12 +96,14 @@ def isolates_missing(job: Job, split: Split) -> Bool:
 
 def child_bud(job: Job, bud: Bud, split: Split, side: Int32, wall: Float64) -> Bud:
     """If the split's feature is constrained, the two sides' values stay either side of `wall`."""
-    rise = int32(0) if isolates_missing(job, split) else int32(job.rules.directions[split.feature])
-    rise = -rise if side == 0 else rise
+    direction = (
+        int32(0) if isolates_missing(job, split) else int32(job.rules.directions[split.feature])
+    )
+    bounds = child_bounds(Bounds(bud.lower, bud.upper), direction, side == 0, wall)
     return Bud(
         derive(bud.path, uint64(side)),
-        wall if rise > 0 else bud.lower,
-        wall if rise < 0 else bud.upper,
+        bounds.lower,
+        bounds.upper,
         bud.depth + 1,
         gain_rank(split.merit) == 0,
     )
@@ -110,7 +112,7 @@ def child_bud(job: Job, bud: Bud, split: Split, side: Int32, wall: Float64) -> B
 def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> None:
     split = tree.store.splits[node]
     bud = tree.work.buds[node]
-    wall = split.left_value * float64(0.5) + split.right_value * float64(0.5)
+    wall = middle_value(split.left_value, split.right_value)
     for side in range(2):
         own = child_bud(job, bud, split, side, wall)
         _make_node(

@@ -14,6 +14,7 @@ from .views import (
     dealt_pair,
     is_drawn_by,
     items_at,
+    n_summed_children,
     needs_histograms,
     span_of,
 )
@@ -184,9 +185,7 @@ def partial_of(job: Job, tree: Tree, index: Int32, turn: Int32, copy: Int32) -> 
 
 def _n_summed(job: Job, tree: Tree, pair: Pair) -> Int32:
     """How many of the pair's children are summed, the smaller first."""
-    if not needs_histograms(job, tree, pair):
-        return 0
-    return int32(1) if pair.inherits else pair.n_children
+    return n_summed_children(needs_histograms(job, tree, pair), pair.inherits, pair.n_children)
 
 
 def _sum_child(

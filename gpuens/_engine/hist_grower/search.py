@@ -13,7 +13,7 @@ from ...backend.dialect import (
     vectorized,
 )
 from ..data.bins import N_BINS
-from ..tree.categorical import subset_word
+from ..tree.categorical import HALF_WORDS, subset_word
 from ..tree.gain import cut_of, gain_of, gain_rank
 from .categories import order_categories
 from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
@@ -34,7 +34,6 @@ from .views import (
 #: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
 SUMS_TOO: bool = option("sums_too")
 
-_HALF_WORDS = N_BINS // 32
 #: Features whose ceilings are compared, so that the likeliest is scored first.
 _AT_ONCE = 64
 
@@ -88,8 +87,8 @@ def _describe(
     value = value_of(search, totals.residual, totals.mass) * scale.value_unit
     if found.merit < 0:
         return no_split(found.merit, value)
-    others = team.scratch(int32, _HALF_WORDS)
-    for word in range(team.lane(), _HALF_WORDS, team.size()):
+    others = team.scratch(int32, HALF_WORDS)
+    for word in range(team.lane(), HALF_WORDS, team.size()):
         others[word] = 0
     team.sync()
     place = cut_of(found.merit)

@@ -13,14 +13,29 @@ from ...backend.dialect import (
     uint64,
 )
 from ..numeric.random import integer_below
-from .records import LOW_HALF, Bud, Job, Pair, Store, Tree, Work
+from .records import LOW_HALF, Bud, Job, Layout, Pair, Store, Tree, Work
+
+
+def _output_at(layout: Layout, place: Int32, wave: Int32) -> Int64:
+    return int64(wave % layout.n_waves) * layout.wave_size + place
+
+
+def store_index(layout: Layout, place: Int32, wave: Int32) -> Int64:
+    """The store's index of the tree at this place of this wave. It also takes host arrays."""
+    return int64(wave // layout.n_waves) * layout.n_outputs + _output_at(layout, place, wave)
+
+
+def n_summed_children(is_searched: Bool, inherits: Bool, n_children: Int32) -> Int32:
+    """How many of a pair's children are summed from rows. It also takes host arrays.
+
+    The smaller is first. If the larger inherits its parent's histogram, subtraction gives its own.
+    """
+    return int32(is_searched) * (n_children - int32(inherits))
 
 
 def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
     layout = job.layout
-    round_ = wave // layout.n_waves
-    output = int64(wave % layout.n_waves) * layout.wave_size + place
-    index = int64(round_) * layout.n_outputs + output
+    index = store_index(layout, place, wave)
     own = place * layout.max_nodes
     pairs = int64(place) * layout.width
     live = 2 * int64(place) * layout.n_live
@@ -47,7 +62,7 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
         team.tail(job.store.n_rows, first),
         team.tail(job.store.sums, first * layout.n_sums),
     )
-    return Tree(work, store, round_, output)
+    return Tree(work, store, wave // layout.n_waves, _output_at(layout, place, wave))
 
 
 def current_tree(job: Job, place: Int32) -> Tree:

@@ -1,6 +1,22 @@
 """Splits on a categorical feature, as both growers make them."""
 
 from ...backend.dialect import Bool, Int32, Int32s, Int64, Int64s, int64
+from .flat import MAX_CATEGORIES, SUBSET_WORDS
+
+#: The categories, and missing values.
+N_CODES = MAX_CATEGORIES + 1
+#: A subset is built in 32-bit words, on which lanes can set bits at once.
+HALF_WORDS = 2 * SUBSET_WORDS
+
+
+def category_key(order: Int64, code: Int32) -> Int64:
+    """A key that sorts categories by `order`, and ties by code. Its low byte is the code."""
+    return (order & -N_CODES) | code
+
+
+def code_of(key: Int64) -> Int32:
+    """The category that a `category_key` stands for."""
+    return key & (N_CODES - 1)
 
 
 def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:

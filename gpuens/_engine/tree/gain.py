@@ -13,13 +13,18 @@ from ...backend.dialect import (
 )
 
 NO_CUT = -1
-CUT_MASK = 0xFFFF
+_CUT_MASK = 0xFFFF
 #: Gains lose their last bits, which must not drop one that equals `min_gain`.
 _GAIN_SLACK = float64(1 + 1e-9)
 
 
+def pack_gain(gain: Float64, cut: Int32) -> Int64:
+    """The packed gain of a cut. `gain` is not negative."""
+    return (team.to_bits(gain) | _CUT_MASK) - cut
+
+
 def gain_of(merit: Int64) -> Float64:
-    return team.from_bits(merit & ~CUT_MASK)
+    return team.from_bits(merit & ~_CUT_MASK)
 
 
 def falls_short(gain: Float64, min_gain: Float64) -> Bool:
@@ -32,4 +37,10 @@ def gain_rank(merit: Int64) -> Int64:
 
 
 def cut_of(merit: Int64) -> Int32:
-    return ~merit & CUT_MASK
+    return ~merit & _CUT_MASK
+
+
+def outranks(merit: Int64, draw: Int32, other: Int64, other_draw: Int32) -> Bool:
+    """Whether a feature's split beats another's: it gains more, or as much and was drawn first."""
+    lead = gain_rank(merit) - gain_rank(other)
+    return lead > 0 or (lead == 0 and draw < other_draw)
