@@ -5,11 +5,12 @@ A step takes the waiting nodes in the order in which they were made, which is le
 """
 
 from ...backend import Kernel, team
-from ...backend.dialect import Bool, Float64, Int32, Int64, float64, int32, int64, uint64
+from ...backend.dialect import Bool, Float64, Int32, Int64, int32, int64, uint64
 from ..numeric.random import derive
 from ..tree.criterion import BY_CLASS
 from ..tree.gain import falls_short, gain_of, gain_rank, outranks
 from ..tree.monotonic import Bounds, child_bounds, middle_value
+from ..tree.pruning import subtree_gain
 from .queue import pop, push
 from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting
 from .views import (
@@ -186,11 +187,10 @@ def _prune(job: Job, tree: Tree, n_nodes: Int32) -> None:
     for node in range(n_nodes - 1, -1, -1):
         child = tree.store.children[node]
         split = tree.store.splits[node]
-        own = float64(0)
+        worth[node] = 0
         if child > 0:
-            gain = split.impurity - alpha if alpha > 0 else gain_of(split.merit)
-            own = gain + (worth[child] + worth[child + 1])
-        worth[node] = own if own > 0 else float64(0)
+            gain = split.impurity if alpha > 0 else gain_of(split.merit)
+            worth[node] = subtree_gain(gain, alpha, worth[child] + worth[child + 1])
     for node in range(n_nodes):
         child = tree.store.children[node]
         if child > 0 and (worth[node] == 0 or tree.store.owners[node] != node):

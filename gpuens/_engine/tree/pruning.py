@@ -12,6 +12,18 @@ from ...backend.dialect import Bool, Float64, Float64s, Int32, Int32s, Int64, In
 from ..numeric.runs import enumerate_runs, run_starts
 from .flat import IN_EXTRAS, SUBSET_WORDS, Nodes, Trees, distance_of, in_extras, is_leaf, leaf_link
 
+#: An alpha taken from the pruning path must prune its link, despite rounding.
+_ALPHA_SLACK = float64(1 + 1e-9)
+
+
+def subtree_gain(gain: Float64, alpha: Float64, below: Float64) -> Float64:
+    """What the best subtree under a split gains, less `alpha` for each split; 0 if it is pruned.
+
+    This is the step of cost-complexity pruning. `below` is the sum of the children's results.
+    """
+    net = gain - alpha * _ALPHA_SLACK + below
+    return net if net > 0 else float64(0)
+
 
 class Pruning(NamedTuple):
     nodes: Nodes
@@ -90,17 +102,14 @@ def choose_by_cost(task: Int32, pruning: Pruning) -> None:
             worth = float64(0)
             if not is_leaf(link):
                 below = pruning.worth[node + 1] + pruning.worth[node + distance_of(link)]
-                worth = pruning.gains[node] - pruning.alpha + below
+                worth = subtree_gain(pruning.gains[node], pruning.alpha, below)
             pruning.keeps[node] = 1 if worth > 0 else 0
-            pruning.worth[node] = worth if worth > 0 else float64(0)
+            pruning.worth[node] = worth
         _find_owners(pruning, first, pruning.starts[task + 1])
 
 
 _choose_best_first = Kernel(choose_best_first)
 _choose_by_cost = Kernel(choose_by_cost)
-
-#: An alpha taken from the pruning path must prune its link, despite rounding.
-_ALPHA_SLACK = 1 + 1e-9
 
 
 def keep_best_first(trees: Trees, max_leaves: int) -> Trees:
@@ -110,7 +119,7 @@ def keep_best_first(trees: Trees, max_leaves: int) -> Trees:
 
 
 def prune_by_cost(trees: Trees, alpha: float) -> Trees:
-    return _prune(trees, _choose_by_cost, 0, alpha * _ALPHA_SLACK) if alpha > 0 else trees
+    return _prune(trees, _choose_by_cost, 0, alpha) if alpha > 0 else trees
 
 
 def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees:
