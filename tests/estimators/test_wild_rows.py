@@ -13,7 +13,7 @@ from gpuens import (
     GradientBoostingRanker,
     GradientBoostingRegressor,
 )
-from gpuens._engine.boosting import extremes
+from gpuens._engine.boosting import outliers
 from gpuens._engine.collective import LOCAL
 from gpuens.backend import get_device
 
@@ -151,7 +151,7 @@ def test_clean_and_long_tailed_data_has_no_wild_row(n_rows):
     for y in (z, np.sort(z), np.exp(z), np.exp(2 * z), counts * 1.0, counts * np.exp(z), 0 * z):
         weights = rng.lognormal(size=n_rows)
         weights /= weights.max()
-        wild = extremes.wild_rows(y, weights, weights.sum(), 63, LOCAL)
+        wild = outliers.wild_rows(y, weights, weights.sum(), 63, LOCAL)
         assert not len(wild.rows) and not wild.drowns
 
 
@@ -162,7 +162,7 @@ def test_wild_rows_are_found_whoever_holds_them(scale):
 
     def find(comm):
         own = comm.row_numbers
-        wild = extremes.wild_rows(scale * y[own], weights[own], weights.sum(), 63, comm)
+        wild = outliers.wild_rows(scale * y[own], weights[own], weights.sum(), 63, comm)
         return own[wild.rows].tolist(), wild.drowns
 
     assert in_crew(find, [0], [40_000]) == [([1, 77, 20_001, 39_999], True)]

@@ -11,11 +11,11 @@ from ..collective import LOCAL
 from ..data import bins
 from ..hist_grower import LevelGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
-from ..hist_grower.rows import Scores
+from ..hist_grower.partition import Scores
 from ..numeric.random import tree_keys
 from ..tree.flat import Trees
 from ..tree.limits import Limits
-from . import extremes, reweighting
+from . import outliers, reweighting
 from .chunks import ROUNDS, batches, n_chunks
 from .reweighting import N_TOTALS, Draws, Units, Weights, target_bits
 
@@ -135,7 +135,7 @@ class AdaptiveRounds:
             weights = task.weights / task.weights.max()
             total = LOCAL.total(weights)
         y = None if task.n_classes else task.y
-        return extremes.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
+        return outliers.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
 
     def with_trees(self, learner: TreeLearner) -> Iterator[Batch]:
         device, task, n_rows = self.device, self.task, len(self.task.y)

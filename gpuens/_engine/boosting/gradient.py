@@ -11,15 +11,15 @@ from ..collective import Communicator
 from ..data import bins
 from ..hist_grower import LevelGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
+from ..hist_grower.partition import Scores
 from ..hist_grower.records import IN_BAG, VALIDATION
-from ..hist_grower.rows import Scores
 from ..numeric.exact_sums import no_tallies
 from ..numeric.random import tree_keys
 from ..tree.flat import Trees
 from ..tree.limits import Limits
-from . import extremes, gradients, quantiles
+from . import derivatives, outliers, quantiles
 from .chunks import ROUNDS, batches, n_chunks
-from .gradients import (
+from .derivatives import (
     DERIVATIVES,
     LOSSES,
     N_ROLES,
@@ -32,7 +32,7 @@ from .gradients import (
 )
 from .objective import Objective
 from .order_statistics import N_SHARED_STEPS, shared_passes
-from .zeros import NO_BRAKES, brakes_for
+from .zero_targets import NO_BRAKES, brakes_for
 
 #: With more rows, 30 bits for a sum leave too few for a row.
 _MAX_PACKED_ROWS = 1 << 24
@@ -98,7 +98,7 @@ class GradientRounds:
         self.weights, self.l2 = task.weights, task.l2 / task.weight_scale
         if wild.drowns and task.weights is not None:
             fitted, held = np.split(task.weights, [task.n_fitted])
-            fitted, self.l2 = extremes.narrow_gaps(fitted, self.l2, task.comm)
+            fitted, self.l2 = outliers.narrow_gaps(fitted, self.l2, task.comm)
             self.weights = np.concatenate([fitted, held])
         table, self.edges = bins.encode(
             device, task.parts, task.categorical, task.max_bins, task.comm, wild.rows
@@ -112,7 +112,7 @@ class GradientRounds:
         record = self._adding_up(History(self.history, True))
         n_tasks = n_chunks(task.n_fitted)
         aim: list[Step] = (
-            [prepare(gradients.DRAW_SAMPLE, n_tasks, fit)] if task.subsample < 1 else []
+            [prepare(derivatives.DRAW_SAMPLE, n_tasks, fit)] if task.subsample < 1 else []
         )
         reaim: list[Step] = []
         revalue = []
@@ -128,7 +128,7 @@ class GradientRounds:
         self.round = [
             *aim,
             *reaim,
-            prepare(gradients.QUANTISE_GRADIENTS, task.n_outputs * n_tasks, fit),
+            prepare(derivatives.QUANTISE_GRADIENTS, task.n_outputs * n_tasks, fit),
             *self.grower.round(Scores(fit.scores, self.rate), revalue),
             *derive,
             *record,
@@ -138,11 +138,11 @@ class GradientRounds:
     def rate(self) -> float:
         return self.task.learning_rate * self.task.objective.damping
 
-    def _wild_rows(self) -> extremes.Wild:
+    def _wild_rows(self) -> outliers.Wild:
         task, most = self.task, bins.most_isolated(self.task.max_bins)
         is_sensitive = task.regresses and not task.objective.leaf_quantile
         y = task.y[: task.n_fitted] if is_sensitive else None
-        return extremes.wild_rows(y, task.fitted_weights, self.total_weight, most, task.comm)
+        return outliers.wild_rows(y, task.fitted_weights, self.total_weight, most, task.comm)
 
     def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
         task, to_device = self.task, self.device.to_device
@@ -219,7 +219,7 @@ class GradientRounds:
 
         def add_up(tallies: Any) -> Launch:
             addends = Addends(tallies, len(tallies) // n_columns, sums)
-            return self.grower.prepare(gradients.ADD_UP, n_columns, self.fit, addends, history)
+            return self.grower.prepare(derivatives.ADD_UP, n_columns, self.fit, addends, history)
 
         def share() -> None:
             by_column = np.stack(comm.allgather(device.to_host(sums).copy()), axis=1)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..hist_grower import LevelGrower
 from ..hist_grower.grower import Step
-from . import gradients
+from . import derivatives
 from .chunks import n_chunks
-from .gradients import Fit, Given
-from .zeros import NO_BRAKES
+from .derivatives import Fit, Given
+from .zero_targets import NO_BRAKES
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ def _n_tasks(grower: LevelGrower) -> int:
 
 def by_formula(formula: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
     options = {"formula": formula, "brakes": fit.brakes != NO_BRAKES}
-    return [grower.prepare(gradients.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
+    return [grower.prepare(derivatives.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
 
 
 def by_softmax(grower: LevelGrower, fit: Fit) -> list[Step]:
-    return [grower.prepare(gradients.EVALUATE_SOFTMAX, _n_tasks(grower), fit)]
+    return [grower.prepare(derivatives.EVALUATE_SOFTMAX, _n_tasks(grower), fit)]
 
 
 def from_given(grower: LevelGrower, fit: Fit) -> tuple[Given, Step]:
     """Room for terms that are worked out elsewhere, and the step that reads them."""
     xp, shape = grower.device.xp, fit.scores.shape
     given = Given(*(xp.empty(each, np.float64) for each in (shape[1], shape, shape)))
-    return given, grower.prepare(gradients.EVALUATE_GIVEN, _n_tasks(grower), fit, given)
+    return given, grower.prepare(derivatives.EVALUATE_GIVEN, _n_tasks(grower), fit, given)
 
 
 def by_array_code(evaluate: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:

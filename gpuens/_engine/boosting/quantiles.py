@@ -10,7 +10,7 @@ from ..hist_grower.views import current_tree, items_at, span_of
 from ..numeric.arithmetic import clip, magnitude
 from ..tree.monotonic import middle_value
 from .chunks import chunk_at
-from .gradients import Fit
+from .derivatives import Fit
 from .order_statistics import (
     Sample,
     SharedPasses,

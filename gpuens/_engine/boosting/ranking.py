@@ -26,7 +26,7 @@ from ..numeric import links
 from ..numeric.arithmetic import exact_sum, exp, log, magnitude, to_order
 from ..numeric.random import derive
 from ..numeric.runs import enumerate_runs, run_starts
-from .gradients import Fit, Given
+from .derivatives import Fit, Given
 from .objective import from_given
 
 _LAST = int64(-(2**63))

@@ -18,7 +18,7 @@ from .cuts import FEW_ROWS
 from .flatten import harvest
 from .kernels import Batch, Job, Level, Seedbed
 from .records import Channel, Grown, Region, Rules, Stats, Targets, Workspace
-from .splits import Split
+from .splitting import Split
 from .task import Task
 
 _PATHS = 2

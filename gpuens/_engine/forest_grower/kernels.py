@@ -12,7 +12,7 @@ from ..data.ranks import Table
 from ..numeric.arithmetic import INFINITY_BITS
 from .partition import items_at, settle
 from .records import Channels, Region, Regions, Rows, Rules, Stats, Targets, Workspace
-from .splits import Split, beats, find_split, no_split
+from .splitting import Split, beats, find_split, no_split
 from .statistics import measure
 
 #: The smaller child is grown first, so at most log2(rows) larger ones wait.

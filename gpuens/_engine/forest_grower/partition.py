@@ -40,7 +40,7 @@ from .records import (
     Workspace,
     row_of,
 )
-from .splits import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
+from .splitting import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
 from .statistics import amounts_of
 from .thresholds import MIDWAY, pack_gap
 

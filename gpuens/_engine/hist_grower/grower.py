@@ -12,12 +12,12 @@ from ..collective import LOCAL, Communicator
 from ..data.bins import N_BINS, Binned
 from ..numeric.random import shuffled_orders
 from ..tree.limits import Limits
-from . import frontier, rows
+from . import frontier, partition
 from .allreduce import HistogramAllreduce
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
 from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Waiting, Work
-from .search import SEARCH_CHILDREN
+from .splitting import SEARCH_CHILDREN
 
 #: What a round is made of: launches, and Python between them where it cannot be avoided.
 type Step = Launch | Callable[[], None]
@@ -171,7 +171,7 @@ class LevelGrower:
         """A launch of a kernel that takes the job and then `more`."""
         return self.device.prepare(kernel, n_tasks, self.job, *more, **self.options, **options)
 
-    def round(self, scores: rows.Scores, revalue: Sequence[Launch] = ()) -> list[Step]:
+    def round(self, scores: partition.Scores, revalue: Sequence[Launch] = ()) -> list[Step]:
         """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
         layout, rules = self.layout, self.job.rules
         n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
@@ -184,7 +184,7 @@ class LevelGrower:
             examine.insert(0, self.prepare(BUILD_HISTOGRAMS, n_sums))
         split: list[Step] = [
             self.prepare(frontier.CHOOSE_SPLITS, n_trees),
-            self.prepare(rows.PARTITION_ROWS, n_shares),
+            self.prepare(partition.PARTITION_ROWS, n_shares),
         ]
         n_steps = layout.max_nodes // 2
         is_bounded = rules.max_leaves and n_steps <= _MAX_FIXED_STEPS
@@ -193,7 +193,7 @@ class LevelGrower:
             is_bounded = n_steps <= _MAX_FIXED_LEVELS
         wave: list[Step] = [
             self.prepare(frontier.SOW_TREES, n_trees),
-            self.prepare(rows.PLANT_ROWS, n_blocks),
+            self.prepare(partition.PLANT_ROWS, n_blocks),
         ]
         if self.comm.size > 1:
             pooling = HistogramAllreduce(self.device, self.job, self.comm)
@@ -206,8 +206,8 @@ class LevelGrower:
             wave.append(lambda: self._until_finished(examine + split))
         wave.append(self.prepare(frontier.CLOSE_TREES, n_trees))
         if layout.n_sums:
-            wave.append(self.prepare(rows.SUM_LEAVES, n_shares))
-        wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_shares, scores)]
+            wave.append(self.prepare(partition.SUM_LEAVES, n_shares))
+        wave += [*revalue, self.prepare(partition.ADD_LEAVES, n_shares, scores)]
         return wave * layout.n_waves
 
     def _until_finished(self, step: list[Step]) -> None:

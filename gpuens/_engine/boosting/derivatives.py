@@ -29,7 +29,7 @@ from ..numeric.exact_sums import Tallies, merged, tally_of, total_of
 from ..numeric.random import derive, fraction, integer_below
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
-from .zeros import Brakes, braked
+from .zero_targets import Brakes, braked
 
 BRAKES: bool = option("brakes")
 
