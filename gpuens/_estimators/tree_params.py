@@ -88,7 +88,7 @@ def growth_limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
         min_impurity_decrease=float(model.min_impurity_decrease),
         max_leaves=model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS),
         ccp_alpha=float(model.ccp_alpha),
-        directions=_directions(model, categorical),
+        monotonic_cst=_directions(model, categorical),
     )
 
 

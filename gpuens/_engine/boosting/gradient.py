@@ -279,8 +279,8 @@ class GradientRounds:
             n_tasks = n_teams * residuals.n_parts
             launches.append(prepare(quantiles.SUM_PULLS, n_tasks, self.fit, residuals))
             launches.append(prepare(quantiles.PULL_LEAVES, 1, self.fit, residuals))
-        if self.task.limits.directions is not None:
-            launches.append(prepare(quantiles.RESTORE_MONOTONY, 1))
+        if self.task.limits.monotonic_cst is not None:
+            launches.append(prepare(quantiles.ENFORCE_MONOTONIC_CST, 1))
         return launches
 
     def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:

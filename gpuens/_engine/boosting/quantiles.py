@@ -165,7 +165,7 @@ def pull_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
             pulls[1] = 0
 
 
-def restore_monotony(task: Int32, job: Job) -> None:
+def enforce_monotonic_cst(task: Int32, job: Job) -> None:
     """New leaf values need new walls: halfway between the means of a constrained split's sides."""
     tree = current_tree(job, 0)
     values = tree.store.values
@@ -177,7 +177,7 @@ def restore_monotony(task: Int32, job: Job) -> None:
             if tree.store.owners[node] == node and not _is_leaf(tree, node):
                 share = float64(tree.store.n_rows[child]) / float64(tree.store.n_rows[node])
                 split = tree.store.splits[node]
-                if job.rules.directions[split.feature] != 0 and isolates_missing(job, split):
+                if job.rules.monotonic_cst[split.feature] != 0 and isolates_missing(job, split):
                     share = float64(1)  # the walls above belong between numbers
                 values[node] = values[child] * share + values[child + 1] * (1 - share)
         for node in range(n_nodes):
@@ -185,9 +185,9 @@ def restore_monotony(task: Int32, job: Job) -> None:
             bud = buds[node]
             values[node] = clip(values[node], bud.lower, bud.upper)
             if child > 0:
-                wall = clip(middle_value(values[child], values[child + 1]), bud.lower, bud.upper)
+                middle = clip(middle_value(values[child], values[child + 1]), bud.lower, bud.upper)
                 for side in range(2):
-                    buds[child + side] = child_bud(job, bud, tree.store.splits[node], side, wall)
+                    buds[child + side] = child_bud(job, bud, tree.store.splits[node], side, middle)
 
 
 GATHER_DISTANCES = Kernel(gather_distances, lanes=256)
@@ -198,4 +198,4 @@ NARROW_LEAVES = Kernel(narrow_leaves, lanes=256)
 REVALUE_LEAVES = Kernel(revalue_leaves, lanes=256)
 SUM_PULLS = Kernel(sum_pulls, lanes=256)
 PULL_LEAVES = Kernel(pull_leaves, lanes=256)
-RESTORE_MONOTONY = Kernel(restore_monotony)
+ENFORCE_MONOTONIC_CST = Kernel(enforce_monotonic_cst)

@@ -52,7 +52,7 @@ class Search(NamedTuple):
     rules: Rules
     keys: UInt16s
     #: The feature's monotonic constraint, and the node's bounds.
-    direction: Int32
+    constraint: Int32
     lower: Float64
     upper: Float64
     #: A cut from this key up sends only missing values right, and no constraint orders those.
@@ -86,14 +86,14 @@ def _add_channel(search: Search, width: Int32, tally: Tally, total: Amount) -> N
                 tally.left_terms[c] = _FORBIDDEN
 
 
-def _keeps_direction(search: Search, left_amount: Int64, left_weight: Int64) -> Bool:
+def _is_monotonic(search: Search, left_amount: Int64, left_weight: Int64) -> Bool:
     """The last channel is the only target, or the positive class."""
     stats = search.stats
     channel = search.rows.channels[stats.n_channels - 1]
     left = mean_of(left_amount, left_weight, channel, stats)
     right = mean_of(channel.total - left_amount, stats.weight - left_weight, channel, stats)
-    low = left if search.direction > 0 else right
-    high = right if search.direction > 0 else left
+    low = left if search.constraint > 0 else right
+    high = right if search.constraint > 0 else left
     return (search.lower <= low) & (low <= high) & (high <= search.upper)
 
 
@@ -142,11 +142,11 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
                 enough = (tally.sums[c] >= min_rows) & (tally.sums[c] <= rows.n - min_rows)
                 tally.left_terms[c] = 0 if enough else _FORBIDDEN
 
-    if search.direction != 0:
+    if search.constraint != 0:
         for c in range(team.lane(), width, team.size()):
             left_amount = tally.sums[c] >> stats.packed_bits
             is_ordered = cut_at(candidates, c) < search.top
-            if is_ordered and not _keeps_direction(search, left_amount, tally.left_weight[c]):
+            if is_ordered and not _is_monotonic(search, left_amount, tally.left_weight[c]):
                 tally.left_terms[c] = _FORBIDDEN
 
     best = int64(NO_CUT)
@@ -157,14 +157,14 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
             mass = tally.left_mass[c]
         score = split_score(tally.left_terms[c], tally.right_terms[c], mass, left, stats)
         gain = score - stats.score if score > stats.score else float64(0)
-        merit = pack_gain(gain, cut_at(candidates, c))
+        packed_gain = pack_gain(gain, cut_at(candidates, c))
         heavy = (left >= stats.min_weight_leaf) & (left <= stats.weight - stats.min_weight_leaf)
-        best = max(best, merit if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
+        best = max(best, packed_gain if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
     team.sync()
     return team.max(best)
 
 
-def merit_of_cut(search: Search, cut: Int32) -> Int64:
+def score_cut(search: Search, cut: Int32) -> Int64:
     return _best_candidate(search, Candidates(ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
 
 
@@ -189,14 +189,14 @@ def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
     return _best_candidate(search, cells)
 
 
-def refine(search: Search, merit: Int64, low: Int32, high: Int32) -> Int64:
+def refine(search: Search, packed_gain: Int64, low: Int32, high: Int32) -> Int64:
     """Zoom in on the cells beside the cut until they are single keys."""
     n = search.rows.n
     shift = shift_for(n, low, high)
     while n > FEW_ROWS and shift > 0:
-        low = max(low, cut_of(merit) - int32(1 << shift))
-        high = min(high, cut_of(merit) + int32(1 << shift) + 1)
+        low = max(low, cut_of(packed_gain) - int32(1 << shift))
+        high = min(high, cut_of(packed_gain) + int32(1 << shift) + 1)
         cells = spread_cells(WINDOW, n, low, high, team.scratch(int32, 1))
-        merit = _best_candidate(search, cells)
+        packed_gain = _best_candidate(search, cells)
         shift = cells.shift
-    return merit
+    return packed_gain

@@ -113,8 +113,10 @@ class Grower:
             min_gain=limits.min_impurity_decrease,
             impurity_scale=per_bit / (total_weight * task.n_targets),
             weight_scale=weight_scale,
-            directions=None if limits.directions is None else device.to_device(limits.directions),
-            monotonic=limits.directions is not None,
+            monotonic_cst=None
+            if limits.monotonic_cst is None
+            else device.to_device(limits.monotonic_cst),
+            monotonic=limits.monotonic_cst is not None,
             positive=task.criterion == "poisson",
         )
         logarithmic = task.criterion in ("entropy", "poisson")

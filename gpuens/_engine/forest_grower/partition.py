@@ -131,10 +131,10 @@ def _middle_value(rows: Rows, stats: Stats, keys: UInt16s, cut: Int32, sides: Si
 
 
 def _child(
-    parent: Region, branch: Int32, n_left: Int32, direction: Int32, middle: Float64
+    parent: Region, branch: Int32, n_left: Int32, constraint: Int32, middle: Float64
 ) -> Region:
     is_left = branch == LEFT_BRANCH
-    bounds = child_bounds(Bounds(parent.lower, parent.upper), direction, is_left, middle)
+    bounds = child_bounds(Bounds(parent.lower, parent.upper), constraint, is_left, middle)
     return Region(
         parent.first if is_left else parent.first + n_left,
         parent.slot + (int64(1) if is_left else 2 * int64(n_left)),
@@ -159,19 +159,19 @@ def settle(
     buffers: UInt16s,
 ) -> Children:
     """Make the node a split if `split` is good enough, else a leaf."""
-    merit = split.merit
+    packed_gain = split.packed_gain
     keys = team.tail(buffers, int64(split.buffer) * rows.n)
     search = search_for(rules, region, rows, stats, split.feature, keys, split.span)
     if not RANDOM_CUTS:
-        if merit >= 0 and rows.n >= rules.refine_from:
-            merit = refine(search, merit, split.span.low, split.span.high)
-    gain = as_impurity(gain_of(merit), stats, rules)
-    if merit < 0 or falls_short(gain, rules.min_gain):
+        if packed_gain >= 0 and rows.n >= rules.refine_from:
+            packed_gain = refine(search, packed_gain, split.span.low, split.span.high)
+    gain = as_impurity(gain_of(packed_gain), stats, rules)
+    if packed_gain < 0 or falls_short(gain, rules.min_gain):
         write_leaf(targets, rules, work, region, rows, stats)
         nothing = Region(0, 0, 0, 0, 0, 0, 0, 0)
         return Children(nothing, nothing)
 
-    cut = cut_of(merit)
+    cut = cut_of(packed_gain)
     sides = _survey(rows, keys, cut)
     _deal(rows, keys, cut, sides.n_left, items_at(work, region.first, region.depth + 1))
 
@@ -196,10 +196,10 @@ def settle(
     write_node(work, rules, region, stats, value, link, n_words, gain)
 
     middle = float64(0)
-    direction = search.direction if cut < search.top else int32(0)
-    if direction != 0:
+    constraint = search.constraint if cut < search.top else int32(0)
+    if constraint != 0:
         middle = clip(_middle_value(rows, stats, keys, cut, sides), region.lower, region.upper)
     return Children(
-        _child(region, LEFT_BRANCH, sides.n_left, direction, middle),
-        _child(region, RIGHT_BRANCH, sides.n_left, direction, middle),
+        _child(region, LEFT_BRANCH, sides.n_left, constraint, middle),
+        _child(region, RIGHT_BRANCH, sides.n_left, constraint, middle),
     )

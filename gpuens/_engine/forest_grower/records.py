@@ -69,7 +69,7 @@ class Rules(NamedTuple):
     impurity_scale: Float64
     #: From the engine's weights to the user's.
     weight_scale: Float64
-    directions: Int8s
+    monotonic_cst: Int8s
     monotonic: Bool
     #: Each side needs a positive sum of each target.
     positive: Bool

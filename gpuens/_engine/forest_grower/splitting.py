@@ -16,7 +16,7 @@ from ...backend.dialect import (
 from ..data.ranks import Table
 from ..numeric.random import derive, integer_below
 from ..tree.gain import NO_CUT, gain_rank, outranks
-from .cuts import Search, best_cut, merit_of_cut
+from .cuts import Search, best_cut, score_cut
 from .keys import NONE_MISSING, Span, load_keys
 from .random_cuts import random_cut
 from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
@@ -26,7 +26,7 @@ LEFT_BRANCH, RIGHT_BRANCH, GAP_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = ra
 
 
 class Split(NamedTuple):
-    merit: Int64
+    packed_gain: Int64
     span: Span
     feature: Int32
     #: Which draw found it. `n_features` if every feature tried was constant.
@@ -42,7 +42,7 @@ def no_split(table: Table) -> Split:
 def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
     """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
     lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
-    is_better = outranks(split.merit, split.draw, other.merit, other.draw)
+    is_better = outranks(split.packed_gain, split.draw, other.packed_gain, other.draw)
     return lateness < 0 or (lateness == 0 and is_better)
 
 
@@ -72,17 +72,17 @@ def search_for(
     keys: UInt16s,
     span: Span,
 ) -> Search:
-    direction = int32(rules.directions[feature]) if rules.monotonic else int32(0)
-    return Search(rows, stats, rules, keys, direction, region.lower, region.upper, span.top)
+    constraint = int32(rules.monotonic_cst[feature]) if rules.monotonic else int32(0)
+    return Search(rows, stats, rules, keys, constraint, region.lower, region.upper, span.top)
 
 
-def _merit_of_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
+def _score_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
     """Under a constraint, missing values may also go off alone. If they had to take a side, they
     would drag the wall between the sides past the values that are there."""
-    merit = int64(NO_CUT)
-    for turn in range(1 + int32(search.direction != 0 and span.top < span.high)):
-        merit = max(merit, merit_of_cut(search, cut if turn == 0 else span.top))
-    return merit
+    packed_gain = int64(NO_CUT)
+    for turn in range(1 + int32(search.constraint != 0 and span.top < span.high)):
+        packed_gain = max(packed_gain, score_cut(search, cut if turn == 0 else span.top))
+    return packed_gain
 
 
 def find_split(
@@ -113,13 +113,15 @@ def find_split(
             search = search_for(rules, region, rows, stats, feature, keys, span)
             if RANDOM_CUTS:
                 cut = random_cut(table.values, table.columns[feature], span, rows.n, noise)
-                merit = _merit_of_random_cut(search, span, cut)
+                packed_gain = _score_random_cut(search, span, cut)
             else:
-                merit = best_cut(search, span.low, span.high)
-            if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):
-                best = Split(merit, span, feature, draw, spare)
+                packed_gain = best_cut(search, span.low, span.high)
+            if best.draw == table.n_features or gain_rank(packed_gain) > gain_rank(
+                best.packed_gain
+            ):
+                best = Split(packed_gain, span, feature, draw, spare)
                 spare ^= 1
-            if rows.n == 2 and merit >= 0:  # no other split can differ
+            if rows.n == 2 and packed_gain >= 0:  # no other split can differ
                 break
         arrangement += 1
         if arrangement >= span.n_arrangements:

@@ -1,7 +1,7 @@
 """Finds a node's best cut in the histogram of one feature.
 
 Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends
-the places up to its own to the left. Merits are those of `growth.merits`.
+the places up to its own to the left. Merits are those of `growth.packed_gains`.
 """
 
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class Search(NamedTuple):
     lower: Float64
     upper: Float64
     penalty: Float64
-    direction: Int32
+    constraint: Int32
     #: 0 in the root, which knows its own.
     root_weight: Int64
 
@@ -57,7 +57,7 @@ class Tally(NamedTuple):
 
     amounts: Int64s
     masses: Int64s
-    merits: Int64s
+    packed_gains: Int64s
 
 
 class Totals(NamedTuple):
@@ -66,7 +66,7 @@ class Totals(NamedTuple):
 
 
 class Found(NamedTuple):
-    merit: Int64
+    packed_gain: Int64
     totals: Totals
     weight: Int64
 
@@ -129,7 +129,7 @@ def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> I
     return total if places.missing_left else total + missing
 
 
-def _merit(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
+def _pack_if_valid(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
     return pack_gain(gain, place) if is_valid else int64(NO_CUT)
 
 
@@ -155,10 +155,10 @@ def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
         score = _score(search, left.residual, left.mass, left_value)
         gain = score + _score(search, right.residual, right.mass, right_value) - own
         is_valid = (left.mass > 0) & (right.mass > 0)
-        rise = (right_value - left_value) * float64(search.direction)
+        rise = (right_value - left_value) * float64(search.constraint)
         is_valid &= (rise >= 0) | (left.mass == present)
         gain = gain if gain > own * _NOISE and gain > 0 else float64(0)
-        tally.merits[place] = _merit(gain, place, is_valid)
+        tally.packed_gains[place] = _pack_if_valid(gain, place, is_valid)
     return totals
 
 
@@ -190,7 +190,9 @@ def _score_classes(search: Search, places: Places, tally: Tally) -> Totals:
             right_terms[place], right, right
         )
         gain = score - own if score > own else float64(0)
-        tally.merits[place] = _merit(gain, place, (left > 0) & (right > 0) & (n_present > 1))
+        tally.packed_gains[place] = _pack_if_valid(
+            gain, place, (left > 0) & (right > 0) & (n_present > 1)
+        )
     return Totals(0, mass)
 
 
@@ -211,7 +213,7 @@ def _forbid_small_leaves(search: Search, places: Places, tally: Tally, mass: Int
         is_large = min(n_left, (total & count_mask) - n_left) >= rules.min_rows_leaf
         is_large |= count_mask == 0
         is_large &= float64(min(left, weight - left)) >= needed
-        tally.merits[place] = tally.merits[place] if is_large else int64(NO_CUT)
+        tally.packed_gains[place] = tally.packed_gains[place] if is_large else int64(NO_CUT)
     return weight
 
 
@@ -225,5 +227,5 @@ def best_cut(search: Search, places: Places, tally: Tally) -> Found:
         weight = _forbid_small_leaves(search, places, tally, totals.mass)
     best = int64(NO_CUT)
     for place in range(team.lane(), places.n, team.size()):
-        best = max(best, tally.merits[place])
+        best = max(best, tally.packed_gains[place])
     return Found(team.max(best), totals, weight)

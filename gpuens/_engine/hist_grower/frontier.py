@@ -24,12 +24,12 @@ from .views import (
 )
 
 
-def no_split(merit: Int32, value: Float64) -> Split:
-    return Split(merit, 0, 0, 0, False, 0, 0, 0, 0, value, 0, 0, 0, 0)
+def no_split(packed_gain: Int32, value: Float64) -> Split:
+    return Split(packed_gain, 0, 0, 0, False, 0, 0, 0, 0, value, 0, 0, 0, 0)
 
 
-def beats(merit: Int64, draw: Int32, other: Split) -> Bool:
-    return outranks(merit, draw, other.merit, other.draw)
+def beats(packed_gain: Int64, draw: Int32, other: Split) -> Bool:
+    return outranks(packed_gain, draw, other.packed_gain, other.draw)
 
 
 def _make_node(job: Job, tree: Tree, node: Int32, bud: Bud, value: Float64) -> None:
@@ -63,10 +63,10 @@ def _is_acceptable(job: Job, tree: Tree, node: Int32, split: Split) -> Bool:
 
     By class a pure node has no split at all. Otherwise purity is unknown, so only one is tried.
     """
-    if split.merit < 0 or not may_split(job, tree, node):
+    if split.packed_gain < 0 or not may_split(job, tree, node):
         return False
     if not BY_CLASS:
-        if gain_rank(split.merit) == 0 and tree.work.buds[node].is_probe:
+        if gain_rank(split.packed_gain) == 0 and tree.work.buds[node].is_probe:
             return False
     return not falls_short(split.impurity, job.rules.min_gain)
 
@@ -81,7 +81,7 @@ def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
             candidates = team.tail(tree.work.candidates, int64(index) * n_groups)
             best = candidates[0]
             for group in range(1, n_groups):
-                if beats(candidates[group].merit, candidates[group].draw, best):
+                if beats(candidates[group].packed_gain, candidates[group].draw, best):
                     best = candidates[group]
             if node == 0:
                 tree.store.values[0] = best.value
@@ -95,27 +95,27 @@ def isolates_missing(job: Job, split: Split) -> Bool:
     return split.cut == job.table.n_bins[split.feature] - 1
 
 
-def child_bud(job: Job, bud: Bud, split: Split, side: Int32, wall: Float64) -> Bud:
-    """If the split's feature is constrained, the two sides' values stay either side of `wall`."""
-    direction = (
-        int32(0) if isolates_missing(job, split) else int32(job.rules.directions[split.feature])
+def child_bud(job: Job, bud: Bud, split: Split, side: Int32, middle: Float64) -> Bud:
+    """If the split's feature is constrained, the two sides' values stay either side of `middle`."""
+    constraint = (
+        int32(0) if isolates_missing(job, split) else int32(job.rules.monotonic_cst[split.feature])
     )
-    bounds = child_bounds(Bounds(bud.lower, bud.upper), direction, side == 0, wall)
+    bounds = child_bounds(Bounds(bud.lower, bud.upper), constraint, side == 0, middle)
     return Bud(
         derive(bud.path, uint64(side)),
         bounds.lower,
         bounds.upper,
         bud.depth + 1,
-        gain_rank(split.merit) == 0,
+        gain_rank(split.packed_gain) == 0,
     )
 
 
 def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> None:
     split = tree.store.splits[node]
     bud = tree.work.buds[node]
-    wall = middle_value(split.left_value, split.right_value)
+    middle = middle_value(split.left_value, split.right_value)
     for side in range(2):
-        own = child_bud(job, bud, split, side, wall)
+        own = child_bud(job, bud, split, side, middle)
         _make_node(
             job, tree, child + side, own, split.right_value if side == 1 else split.left_value
         )
@@ -131,7 +131,7 @@ def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> No
 
 
 def _is_waiting(tree: Tree, node: Int32) -> Bool:
-    return tree.store.splits[node].merit >= 0 and tree.store.children[node] == 0
+    return tree.store.splits[node].packed_gain >= 0 and tree.store.children[node] == 0
 
 
 def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
@@ -142,7 +142,11 @@ def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
         return Progress(n_nodes, 0, 0)
     for node in range(tree.work.pairs[0].child, n_nodes):
         if _is_waiting(tree, node):
-            push(tree.work.queue, n_queued, Waiting(gain_rank(tree.store.splits[node].merit), node))
+            push(
+                tree.work.queue,
+                n_queued,
+                Waiting(gain_rank(tree.store.splits[node].packed_gain), node),
+            )
             n_queued += 1
     if n_queued == 0:
         return Progress(n_nodes, 0, 0)
@@ -182,18 +186,20 @@ def choose_splits(task: Int32, job: Job) -> None:
 
 def _prune(job: Job, tree: Tree, n_nodes: Int32) -> None:
     """From the leaves up, keep a split if its best subtree gains more than its leaves cost."""
-    worth = tree.work.worth
+    subtree_gains = tree.work.subtree_gains
     alpha = job.rules.ccp_alpha
     for node in range(n_nodes - 1, -1, -1):
         child = tree.store.children[node]
         split = tree.store.splits[node]
-        worth[node] = 0
+        subtree_gains[node] = 0
         if child > 0:
-            gain = split.impurity if alpha > 0 else gain_of(split.merit)
-            worth[node] = subtree_gain(gain, alpha, worth[child] + worth[child + 1])
+            gain = split.impurity if alpha > 0 else gain_of(split.packed_gain)
+            subtree_gains[node] = subtree_gain(
+                gain, alpha, subtree_gains[child] + subtree_gains[child + 1]
+            )
     for node in range(n_nodes):
         child = tree.store.children[node]
-        if child > 0 and (worth[node] == 0 or tree.store.owners[node] != node):
+        if child > 0 and (subtree_gains[node] == 0 or tree.store.owners[node] != node):
             tree.store.owners[child] = tree.store.owners[node]
             tree.store.owners[child + 1] = tree.store.owners[node]
 

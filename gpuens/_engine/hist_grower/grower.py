@@ -110,7 +110,9 @@ class LevelGrower:
             min_gain=limits.min_impurity_decrease,
             ccp_alpha=limits.ccp_alpha,
             max_value=statistics.max_value,
-            directions=device.to_device(free if limits.directions is None else limits.directions),
+            monotonic_cst=device.to_device(
+                free if limits.monotonic_cst is None else limits.monotonic_cst
+            ),
             has_sizes=limits.min_rows_leaf > 1 or limits.min_weight_fraction_leaf > 0,
             count_bits=statistics.count_bits,
             weighs_apart=statistics.weighs_apart,
@@ -146,7 +148,7 @@ class LevelGrower:
             pairs=records(Pair, n_trees * layout.width),
             buds=records(Bud, n_nodes),
             slots=xp.empty(n_nodes, np.int32),
-            worth=xp.empty(n_nodes, np.float64),
+            subtree_gains=xp.empty(n_nodes, np.float64),
             queue=records(Waiting, n_trees * layout.max_queued),
             candidates=records(Split, 2 * n_trees * layout.width * layout.n_search_groups),
             items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),

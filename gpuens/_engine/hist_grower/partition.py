@@ -93,7 +93,7 @@ def plant_rows(task: Int32, job: Job) -> None:
         _count_rows(tree, 0, n_in_bag)
 
 
-def _list_directions(job: Job, split: Split, goes_left: UInt8s) -> None:
+def _list_sides(job: Job, split: Split, goes_left: UInt8s) -> None:
     if job.table.categorical[split.feature] != 0:
         for code in range(team.lane(), N_BINS, team.size()):
             low = split.word_0 if code < 64 else split.word_1
@@ -160,7 +160,7 @@ def partition_rows(task: Int32, job: Job) -> None:
         split = tree.store.splits[pair.parent]
         depth = tree.work.buds[pair.parent].depth
         column = team.tail(job.table.by_column, int64(split.feature) * job.table.n_rows)
-        _list_directions(job, split, goes_left)
+        _list_sides(job, split, goes_left)
         team.sync()
         for strip in range(2 * block, 2 * block + 2):
             span = span_of(job, tree, strip, pair.parent)

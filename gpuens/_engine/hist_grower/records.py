@@ -62,7 +62,7 @@ class Rules(NamedTuple):
     min_gain: Float64
     ccp_alpha: Float64
     max_value: Float64
-    directions: Int8s
+    monotonic_cst: Int8s
     has_sizes: Bool
     #: The low bits of a size, which count rows. There may be none if one row is enough for a leaf.
     count_bits: Int32
@@ -134,7 +134,7 @@ class Layout(NamedTuple):
 class Split(NamedTuple):
     """The best split found for a node."""
 
-    merit: Int64
+    packed_gain: Int64
     #: Ties go to the feature that was drawn first.
     draw: Int32
     feature: Int32
@@ -199,7 +199,7 @@ class Work(NamedTuple):
     pairs: Annotated[Any, Pointer(Pair)]  # (width,)
     buds: Annotated[Any, Pointer(Bud)]  # (max_nodes,)
     slots: Int32s  # (max_nodes,)
-    worth: Float64s  # (max_nodes,)
+    subtree_gains: Float64s  # (max_nodes,)
     queue: Queue  # (max_queued,)
     candidates: Annotated[Any, Pointer(Split)]  # (width, 2, n_search_groups)
     items: Int32s  # (2, n_rows): nodes at even depths use one half, at odd depths the other

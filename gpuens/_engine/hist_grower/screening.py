@@ -59,7 +59,7 @@ def _top_score(halves: Int32s, n: Int64, total: Int64, penalty: Float32, limit: 
     return top
 
 
-def merit_ceiling(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
+def gain_upper_bound(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
     """For a numeric feature with packed cells."""
     halves = team.scratch(int32, _N_HALVES)
     limit = max(search.upper, -search.lower)

@@ -20,7 +20,7 @@ from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, va
 from .frontier import beats, no_split
 from .histograms import partial_of, sum_pair
 from .records import PACKED, STRIDE, UNSEARCHED, Job, Pair, Scale, Split, Tree
-from .screening import UNBOUNDED, merit_ceiling, padded
+from .screening import UNBOUNDED, gain_upper_bound, padded
 from .views import (
     child_in_turn,
     current_tree,
@@ -85,13 +85,13 @@ def _describe(
     """Bins that are empty in this node go to the heavier side, or between numbers to the nearer."""
     totals = found.totals
     value = value_of(search, totals.residual, totals.mass) * scale.value_unit
-    if found.merit < 0:
-        return no_split(found.merit, value)
+    if found.packed_gain < 0:
+        return no_split(found.packed_gain, value)
     others = team.scratch(int32, HALF_WORDS)
     for word in range(team.lane(), HALF_WORDS, team.size()):
         others[word] = 0
     team.sync()
-    place = cut_of(found.merit)
+    place = cut_of(found.packed_gain)
     left = left_of(tally, place)
     left_is_heavier = left.mass > totals.mass - left.mass
     n_alike = int32(0)
@@ -111,7 +111,7 @@ def _describe(
         missing_left = places.missing_left
     right_value = value_of(search, totals.residual - left.residual, totals.mass - left.mass)
     split = Split(
-        found.merit,
+        found.packed_gain,
         draw,
         feature,
         cut,
@@ -123,7 +123,7 @@ def _describe(
         value,
         value_of(search, left.residual, left.mass) * scale.value_unit,
         right_value * scale.value_unit,
-        gain_of(found.merit) * scale.gain_unit,
+        gain_of(found.packed_gain) * scale.gain_unit,
         found.weight,
     )
     team.sync()
@@ -141,7 +141,7 @@ def _search_of(job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32)
         bud.lower / scale.value_unit,
         bud.upper / scale.value_unit,
         scale.penalty,
-        job.rules.directions[feature],
+        job.rules.monotonic_cst[feature],
         tree.store.splits[0].weight,
     )
 
@@ -165,28 +165,28 @@ def _consider(
     for arrangement in range(n_arrangements):
         places = Places(bins, is_categorical, n_places, arrangement == 1)
         found = best_cut(search, places, tally)
-        if beats(found.merit, draw, best):
+        if beats(found.packed_gain, draw, best):
             best = _describe(search, places, tally, found, scale, feature, draw)
     return best
 
 
-def _ceiling(job: Job, bounds: Search, feature: Int32) -> Int64:
+def _upper_bound(job: Job, node_search: Search, feature: Int32) -> Int64:
     if SOLO:
         if PACKED:
             if job.table.categorical[feature] == 0:
-                cells = team.tail(bounds.cells, int64(feature) * STRIDE)
-                return merit_ceiling(bounds, cells, job.table.n_bins[feature])
+                cells = team.tail(node_search.cells, int64(feature) * STRIDE)
+                return gain_upper_bound(node_search, cells, job.table.n_bins[feature])
     return UNBOUNDED
 
 
 def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
-    ceilings = team.scratch(int64, _AT_ONCE)
+    upper_bounds = team.scratch(int64, _AT_ONCE)
     layout = job.layout
     pair = dealt_pair(job, tree, index)
     node = child_in_turn(tree, pair, turn)
     bud = tree.work.buds[node]
     cells = _histogram_of(job, tree, _slot_in_turn(pair, turn))
-    bounds = _search_of(job, tree, node, cells, 0)
+    node_search = _search_of(job, tree, node, cells, 0)
     is_searched = node == 0 or may_split(job, tree, node)
     best = no_split(UNSEARCHED, 0)
     start = int32(int64(group) * layout.search_size)
@@ -204,21 +204,23 @@ def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32)
                     _complete(
                         job, tree, pair, index, turn, first_cell, padded(job.table.n_bins[feature])
                     )
-            ceiling = int64(UNSEARCHED)
+            upper_bound = int64(UNSEARCHED)
             if is_drawn and is_searched:
-                ceiling = _ceiling(job, bounds, feature)
-            if ceiling > highest and ceiling != UNBOUNDED:
+                upper_bound = _upper_bound(job, node_search, feature)
+            if upper_bound > highest and upper_bound != UNBOUNDED:
                 likeliest = i
-                highest = ceiling
+                highest = upper_bound
             if team.lane() == 0:
-                ceilings[i] = ceiling
+                upper_bounds[i] = upper_bound
         team.sync()
         for turn_of_feature in range(n):
             i = likeliest + turn_of_feature
             i = i if i < n else i - n
-            if ceilings[i] != UNSEARCHED and gain_rank(ceilings[i]) >= gain_rank(best.merit):
+            if upper_bounds[i] != UNSEARCHED and gain_rank(upper_bounds[i]) >= gain_rank(
+                best.packed_gain
+            ):
                 draw = draw_of(job, bud, first + i)
-                if beats(ceilings[i], draw, best):
+                if beats(upper_bounds[i], draw, best):
                     best = _consider(job, tree, node, cells, first + i, draw, best)
         team.sync()
     return best

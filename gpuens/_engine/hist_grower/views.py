@@ -44,7 +44,7 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
         team.tail(job.work.pairs, pairs),
         team.tail(job.work.buds, own),
         team.tail(job.work.slots, own),
-        team.tail(job.work.worth, own),
+        team.tail(job.work.subtree_gains, own),
         team.tail(job.work.queue, place * layout.max_queued),
         team.tail(job.work.candidates, 2 * pairs * layout.n_search_groups),
         team.tail(job.work.items, 2 * int64(place) * job.table.n_rows),

@@ -23,24 +23,24 @@ def pack_gain(gain: Float64, cut: Int32) -> Int64:
     return (team.to_bits(gain) | _CUT_MASK) - cut
 
 
-def gain_of(merit: Int64) -> Float64:
-    return team.from_bits(merit & ~_CUT_MASK)
+def gain_of(packed_gain: Int64) -> Float64:
+    return team.from_bits(packed_gain & ~_CUT_MASK)
 
 
 def falls_short(gain: Float64, min_gain: Float64) -> Bool:
     return gain * _GAIN_SLACK < min_gain
 
 
-def gain_rank(merit: Int64) -> Int64:
+def gain_rank(packed_gain: Int64) -> Int64:
     """Compares as gains do, and is negative for `NO_CUT`."""
-    return merit >> 16
+    return packed_gain >> 16
 
 
-def cut_of(merit: Int64) -> Int32:
-    return ~merit & _CUT_MASK
+def cut_of(packed_gain: Int64) -> Int32:
+    return ~packed_gain & _CUT_MASK
 
 
-def outranks(merit: Int64, draw: Int32, other: Int64, other_draw: Int32) -> Bool:
+def outranks(packed_gain: Int64, draw: Int32, other: Int64, other_draw: Int32) -> Bool:
     """Whether a feature's split beats another's: it gains more, or as much and was drawn first."""
-    lead = gain_rank(merit) - gain_rank(other)
+    lead = gain_rank(packed_gain) - gain_rank(other)
     return lead > 0 or (lead == 0 and draw < other_draw)

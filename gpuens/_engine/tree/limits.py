@@ -17,4 +17,4 @@ class Limits:
     min_impurity_decrease: float
     max_leaves: int | None
     ccp_alpha: float
-    directions: np.ndarray | None
+    monotonic_cst: np.ndarray | None

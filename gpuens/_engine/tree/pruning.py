@@ -33,7 +33,7 @@ class Pruning(NamedTuple):
     keeps: Int32s
     #: Out: the node itself if it stays, else the new leaf that takes it in.
     owners: Int64s
-    worth: Float64s
+    subtree_gains: Float64s
     max_leaves: Int64
     alpha: Float64
 
@@ -99,12 +99,15 @@ def choose_by_cost(task: Int32, pruning: Pruning) -> None:
         first = pruning.starts[task]
         for node in range(pruning.starts[task + 1] - 1, first - 1, -1):
             link = pruning.nodes[node].link
-            worth = float64(0)
+            net_gain = float64(0)
             if not is_leaf(link):
-                below = pruning.worth[node + 1] + pruning.worth[node + distance_of(link)]
-                worth = subtree_gain(pruning.gains[node], pruning.alpha, below)
-            pruning.keeps[node] = 1 if worth > 0 else 0
-            pruning.worth[node] = worth
+                below = (
+                    pruning.subtree_gains[node + 1]
+                    + pruning.subtree_gains[node + distance_of(link)]
+                )
+                net_gain = subtree_gain(pruning.gains[node], pruning.alpha, below)
+            pruning.keeps[node] = 1 if net_gain > 0 else 0
+            pruning.subtree_gains[node] = net_gain
         _find_owners(pruning, first, pruning.starts[task + 1])
 
 

@@ -48,7 +48,7 @@ class TreeBag:
         if not is_classifier(reader):
             return task
         # After a warm start y may lack some of the classes, which it is indices into.
-        if task.limits.directions is not None and len(owner.classes_) > 2:
+        if task.limits.monotonic_cst is not None and len(owner.classes_) > 2:
             raise ValueError("Monotonicity constraints are not supported with multiclass targets.")
         return replace(task, n_outputs=len(owner.classes_), y=y)
 
