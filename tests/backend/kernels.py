@@ -20,7 +20,7 @@ _CHOICES = {
     "logarithmic": [False, True, False, True],
     "random_cuts": [False, False, True, True],
     "categorical": [False, True, True, False],
-    "amount": [np.int32, np.int64, np.int64, np.int64],
+    "summand": [np.int32, np.int64, np.int64, np.int64],
     "packed": [False, True, False, False],
     "formula": FORMULAS,
     "brakes": [False, True],

@@ -158,7 +158,7 @@ class AdaptiveRounds:
         inputs = grower.job.inputs
         units = Units(self.reach, 1 / np.log(2) if entropy else 1.0)
         if task.n_classes:
-            self.weights = self.weights._replace(integers=inputs.amounts[0, 0])
+            self.weights = self.weights._replace(integers=inputs.gradient_pairs[0, 0])
             offer = self._once(reweighting.OFFER_WEIGHTS, inputs, units)
         else:
             offer = self._each_chunk(reweighting.OFFER_DRAWS, self.draws, inputs, units)

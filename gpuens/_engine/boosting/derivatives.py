@@ -25,7 +25,7 @@ from ...backend.dialect import (
 from ..hist_grower.records import IN_BAG, OUT_OF_BAG, PACKED, Job, Scale
 from ..hist_grower.views import rounds_done
 from ..numeric.arithmetic import INFINITY_BITS, exponent_above, magnitude, nearest, power_of_two
-from ..numeric.exact_sums import Tallies, merged, tally_of, total_of
+from ..numeric.exact_sums import ExactSums, exact_sum_of, merged, to_float
 from ..numeric.random import derive, fraction, integer_below
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
@@ -61,7 +61,7 @@ class Fit(NamedTuple):
     places: Int32s
     has_places: Bool
     n_roles: Int32
-    chunk_tallies: Tallies  # (n_columns, n_chunks)
+    chunk_sums: ExactSums  # (n_columns, n_chunks)
     totals: Float64s  # (n_columns,)
     n_columns: Int32
     subsample: Float64
@@ -86,9 +86,9 @@ class History(NamedTuple):
 
 
 class Addends(NamedTuple):
-    tallies: Tallies  # (n_columns, n)
+    partial_sums: ExactSums  # (n_columns, n)
     n: Int32
-    sums: Tallies  # (n_columns,)
+    sums: ExactSums  # (n_columns,)
 
 
 class _Buffers(NamedTuple):
@@ -117,24 +117,29 @@ def _load_weights(fit: Fit, chunk: Chunk, weights: Float64s) -> None:
 
 
 def _keep_total(job: Job, fit: Fit, task: Int32, column: Int32, terms: Float64s, n: Int32) -> None:
-    tally = tally_of(terms, n)
+    exact = exact_sum_of(terms, n)
     if team.lane() == 0:
-        fit.chunk_tallies[int64(column) * n_chunks(job.table.n_rows) + task] = tally
+        fit.chunk_sums[int64(column) * n_chunks(job.table.n_rows) + task] = exact
 
 
-def _amounts_of(job: Job, output: Int32, first: Int64) -> Int64s:
+def _gradient_pairs_of(job: Job, output: Int32, first: Int64) -> Int64s:
     """The residuals, with the hessians `n_rows` further on."""
-    return team.tail(job.inputs.amounts, 2 * int64(output) * job.table.n_rows + first)
+    return team.tail(job.inputs.gradient_pairs, 2 * int64(output) * job.table.n_rows + first)
 
 
 def _note(
-    job: Job, amounts: Int64s, buffers: _Buffers, i: Int32, gradient: Float64, hessian: Float64
+    job: Job,
+    gradient_pairs: Int64s,
+    buffers: _Buffers,
+    i: Int32,
+    gradient: Float64,
+    hessian: Float64,
 ) -> None:
     """Derivatives wait in the amounts, as the bits of floats, until their totals are known."""
     residual = -gradient * buffers.weights[i]
     curvature = hessian * buffers.weights[i]
-    amounts[i] = team.to_bits(residual)
-    amounts[int64(job.table.n_rows) + i] = team.to_bits(curvature)
+    gradient_pairs[i] = team.to_bits(residual)
+    gradient_pairs[int64(job.table.n_rows) + i] = team.to_bits(curvature)
     buffers.gradients[i] = magnitude(residual)
     buffers.hessians[i] = curvature
 
@@ -180,7 +185,7 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
     parameter = fit.parameter[0]
-    amounts = _amounts_of(job, 0, chunk.first)
+    gradient_pairs = _gradient_pairs_of(job, 0, chunk.first)
     for i in range(team.lane(), chunk.n, team.size()):
         y = fit.y[chunk.first + i]
         raw = fit.scores[chunk.first + i]
@@ -189,7 +194,7 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
             terms = braked(terms, y, raw, fit.brakes)
         buffers.values[i] = terms.value
         hessian = fit.min_hessian if terms.hessian < fit.min_hessian else terms.hessian
-        _note(job, amounts, buffers, i, terms.gradient, hessian)
+        _note(job, gradient_pairs, buffers, i, terms.gradient, hessian)
     _keep_derivatives(job, fit, task, 0, buffers)
     _keep_losses(job, fit, task, buffers)
 
@@ -205,10 +210,10 @@ def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
     n_rows = int64(job.table.n_rows)
     log_sum_exp(scores, n_rows, job.layout.n_outputs, chunk.n, buffers.values, buffers.hessians)
     for output in range(job.layout.n_outputs):
-        amounts = _amounts_of(job, output, chunk.first)
+        gradient_pairs = _gradient_pairs_of(job, output, chunk.first)
         for i in range(team.lane(), chunk.n, team.size()):
             terms = softmax(y[i] == output, scores[output * n_rows + i], buffers.values[i])
-            _note(job, amounts, buffers, i, terms.gradient, terms.hessian)
+            _note(job, gradient_pairs, buffers, i, terms.gradient, terms.hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     for i in range(team.lane(), chunk.n, team.size()):
         buffers.values[i] = softmax(True, scores[int64(y[i]) * n_rows + i], buffers.values[i]).value
@@ -220,21 +225,21 @@ def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
     for output in range(job.layout.n_outputs):
-        amounts = _amounts_of(job, output, chunk.first)
+        gradient_pairs = _gradient_pairs_of(job, output, chunk.first)
         first = int64(output) * job.table.n_rows + chunk.first
         for i in range(team.lane(), chunk.n, team.size()):
             buffers.values[i] = given.values[chunk.first + i]
             hessian = magnitude(given.hessians[first + i])
-            _note(job, amounts, buffers, i, given.gradients[first + i], hessian)
+            _note(job, gradient_pairs, buffers, i, given.gradients[first + i], hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     _keep_losses(job, fit, task, buffers)
 
 
 def add_up(task: Int32, job: Job, fit: Fit, addends: Addends, history: History) -> None:
-    tally = merged(team.tail(addends.tallies, int64(task) * addends.n), addends.n)
-    total = total_of(tally)
+    exact = merged(team.tail(addends.partial_sums, int64(task) * addends.n), addends.n)
+    total = to_float(exact)
     if team.lane() == 0:
-        addends.sums[task] = tally
+        addends.sums[task] = exact
         fit.totals[task] = total
         if history.is_kept:
             history.totals[int64(rounds_done(job)) * fit.n_columns + task] = total
@@ -268,7 +273,7 @@ def quantise_gradients(task: Int32, job: Job, fit: Fit) -> None:
     hessian_exponent = _exponent_for(hessian_total)
     residual_scale = power_of_two(residual_exponent)
     hessian_scale = power_of_two(hessian_exponent)
-    residuals = _amounts_of(job, output, chunk.first)
+    residuals = _gradient_pairs_of(job, output, chunk.first)
     hessians = team.tail(residuals, job.table.n_rows)
     for i in range(team.lane(), chunk.n, team.size()):
         residual = _to_integer(

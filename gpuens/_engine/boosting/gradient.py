@@ -13,7 +13,7 @@ from ..hist_grower import LevelGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
 from ..hist_grower.partition import Scores
 from ..hist_grower.records import IN_BAG, VALIDATION
-from ..numeric.exact_sums import no_tallies
+from ..numeric.exact_sums import zero_sums
 from ..numeric.random import tree_keys
 from ..tree.flat import Trees
 from ..tree.limits import Limits
@@ -202,7 +202,7 @@ class GradientRounds:
             places=places,
             has_places=places is not None,
             n_roles=N_ROLES if task.subsample < 1 else len(task.parts),
-            chunk_tallies=no_tallies(self.device, n_columns * n_chunks(len(task.y))),
+            chunk_sums=zero_sums(self.device, n_columns * n_chunks(len(task.y))),
             totals=xp.zeros(n_columns, np.float64),
             n_columns=n_columns,
             subsample=task.subsample,
@@ -215,17 +215,17 @@ class GradientRounds:
     def _adding_up(self, history: History) -> list[Step]:
         """The chunks' tallies, and then those of the crew's members."""
         device, comm, n_columns = self.device, self.task.comm, self.fit.n_columns
-        sums, shared = no_tallies(device, n_columns), no_tallies(device, n_columns * comm.size)
+        sums, shared = zero_sums(device, n_columns), zero_sums(device, n_columns * comm.size)
 
-        def add_up(tallies: Any) -> Launch:
-            addends = Addends(tallies, len(tallies) // n_columns, sums)
+        def add_up(partial_sums: Any) -> Launch:
+            addends = Addends(partial_sums, len(partial_sums) // n_columns, sums)
             return self.grower.prepare(derivatives.ADD_UP, n_columns, self.fit, addends, history)
 
         def share() -> None:
             by_column = np.stack(comm.allgather(device.to_host(sums).copy()), axis=1)
             shared[...] = device.to_device(by_column.reshape(shared.shape))
 
-        own = add_up(self.fit.chunk_tallies)
+        own = add_up(self.fit.chunk_sums)
         return [own] if comm.size == 1 else [own, share, add_up(shared)]
 
     def _residuals(self) -> quantiles.Residuals:

@@ -153,8 +153,8 @@ def offer_draws(task: Int32, weights: Weights, draws: Draws, inputs: Inputs, uni
     scale = power_of_two(bits - exponent_above(units.reach) if units.reach > 0 else int32(0))
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         count = int64(draws.counts[row])
-        inputs.amounts[row] = nearest(weights.y[row] * scale) * count
-        inputs.amounts[weights.n_rows + row] = count
+        inputs.gradient_pairs[row] = nearest(weights.y[row] * scale) * count
+        inputs.gradient_pairs[weights.n_rows + row] = count
         inputs.sizes[row] = (count << 32) | 1
         inputs.roles[row] = uint8(IN_BAG if count > 0 else OUT_OF_BAG)
     if task == 0 and team.lane() == 0:

@@ -70,18 +70,18 @@ def draw_bootstraps(task: Int32, urn: Urn, draws: Draws) -> None:
         team.add(counts, row, 1)
 
 
-def _ticket(urn: Urn, key: UInt64, row: Int32) -> Int64:
+def _priority(urn: Urn, key: UInt64, row: Int32) -> Int64:
     """The lowest tickets win. With weights they are waiting times, with the weight as rate."""
-    ticket = int64(derive(key, uint64(row)) >> uint64(1))
+    priority = int64(derive(key, uint64(row)) >> uint64(1))
     if urn.weighted:
         wait = magnitude(log(1 - fraction(derive(key, uint64(row)))))
-        ticket = team.to_bits(wait / urn.weights[row]) if urn.weights[row] > 0 else INFINITY_BITS
-    return (ticket & ~_ROW_MASK) | row
+        priority = team.to_bits(wait / urn.weights[row]) if urn.weights[row] > 0 else INFINITY_BITS
+    return (priority & ~_ROW_MASK) | row
 
 
 def draw_distinct(task: Int32, urn: Urn, draws: Draws) -> None:
     """Finds the highest winning ticket a digit at a time, from the top."""
-    tallies = team.scratch(int32, _DIGITS)
+    digit_counts = team.scratch(int32, _DIGITS)
     key = draws.keys[task]
     prefix = int64(0)
     n_wanted = urn.n_draws
@@ -90,23 +90,23 @@ def draw_distinct(task: Int32, urn: Urn, draws: Draws) -> None:
     while n_wanted < n_open:
         shift -= _DIGIT_BITS
         for digit in range(team.lane(), _DIGITS, team.size()):
-            tallies[digit] = 0
+            digit_counts[digit] = 0
         team.sync()
         for row in range(team.lane(), urn.n_rows, team.size()):
-            top = _ticket(urn, key, row) >> shift
+            top = _priority(urn, key, row) >> shift
             if top >> _DIGIT_BITS == prefix:
-                team.add(tallies, top & (_DIGITS - 1), 1)
+                team.add(digit_counts, top & (_DIGITS - 1), 1)
         team.sync()
         digit = int32(0)
-        while tallies[digit] < n_wanted:
-            n_wanted -= tallies[digit]
+        while digit_counts[digit] < n_wanted:
+            n_wanted -= digit_counts[digit]
             digit += 1
-        n_open = tallies[digit]
+        n_open = digit_counts[digit]
         prefix = (prefix << _DIGIT_BITS) | digit
         team.sync()
     counts = team.tail(draws.counts, int64(task) * urn.n_rows)
     for row in range(team.lane(), urn.n_rows, team.size()):
-        counts[row] = int32(shift == 64 or _ticket(urn, key, row) >> shift <= prefix)
+        counts[row] = int32(shift == 64 or _priority(urn, key, row) >> shift <= prefix)
 
 
 _draw_bootstraps = Kernel(draw_bootstraps, lanes=256)

@@ -14,7 +14,7 @@ from ...backend.dialect import (
     uint16,
     vectorized,
 )
-from .records import AMOUNT, Amount, Amounts
+from .records import SUMMAND, Summand, Summands
 
 _CELL_BITS = 8
 _LANE_BLOCK = 8
@@ -35,10 +35,10 @@ class Candidates(NamedTuple):
     cuts: Int32s
 
 
-def sum_up_to(cut: Int32, keys: UInt16s, amounts: Amounts, first: Int32, last: Int32) -> Amount:
-    total = AMOUNT(0)
+def sum_up_to(cut: Int32, keys: UInt16s, summands: Summands, first: Int32, last: Int32) -> Summand:
+    total = SUMMAND(0)
     for i in range(first + team.lane(), last, team.size()):
-        total = AMOUNT(total + (amounts[i] & -AMOUNT(keys[i] <= uint16(cut))))
+        total = SUMMAND(total + (summands[i] & -SUMMAND(keys[i] <= uint16(cut))))
     return team.sum(total)
 
 
@@ -53,15 +53,15 @@ def cut_at(candidates: Candidates, c: Int32) -> Int32:
 
 
 @vectorized(16)
-def _clear(sums: Amounts, width: Int32) -> None:
+def _clear(sums: Summands, width: Int32) -> None:
     for c in range(team.lane(), width, team.size()):
         sums[c] = 0
 
 
 @vectorized(16)
-def _add_to_listed(candidates: Candidates, key: Int32, amount: Amount, sums: Amounts) -> None:
+def _add_to_listed(candidates: Candidates, key: Int32, summand: Summand, sums: Summands) -> None:
     for c in range(team.lane(), candidates.width, team.size()):
-        sums[c] += amount if key <= candidates.cuts[c] else AMOUNT(0)
+        sums[c] += summand if key <= candidates.cuts[c] else SUMMAND(0)
 
 
 def _cell_of(candidates: Candidates, key: Int64) -> Int64:
@@ -72,98 +72,98 @@ def _cell_of(candidates: Candidates, key: Int64) -> Int64:
 def _fill_copies(
     candidates: Candidates,
     keys: UInt16s,
-    amounts: Amounts,
+    summands: Summands,
     n: Int64,
-    sums: Amounts,
-    copies: Amounts,
+    sums: Summands,
+    copies: Summands,
 ) -> None:
     for i in range(0, n, 4):
-        sums[_cell_of(candidates, keys[i])] += amounts[i]
-        copies[_cell_of(candidates, keys[i + 1])] += amounts[i + 1]
-        copies[_cell_of(candidates, keys[i + 2]) + MAX_WIDTH] += amounts[i + 2]
-        copies[_cell_of(candidates, keys[i + 3]) + 2 * MAX_WIDTH] += amounts[i + 3]
+        sums[_cell_of(candidates, keys[i])] += summands[i]
+        copies[_cell_of(candidates, keys[i + 1])] += summands[i + 1]
+        copies[_cell_of(candidates, keys[i + 2]) + MAX_WIDTH] += summands[i + 2]
+        copies[_cell_of(candidates, keys[i + 3]) + 2 * MAX_WIDTH] += summands[i + 3]
 
 
 def _fill_cells(
     candidates: Candidates,
     keys: UInt16s,
-    amounts: Amounts,
+    summands: Summands,
     first: Int32,
     last: Int32,
-    sums: Amounts,
+    sums: Summands,
 ) -> None:
     start = first
     if SOLO:
         # Adds to one cell wait for each other, so a long run takes four copies in turn.
         if last - first >= _COPIES_FROM_ROWS:
-            copies = team.scratch(AMOUNT, _COPIES)
+            copies = team.scratch(SUMMAND, _COPIES)
             _clear(copies, _COPIES)
             n = (last - first) & -4
             _fill_copies(
-                candidates, team.tail(keys, first), team.tail(amounts, first), n, sums, copies
+                candidates, team.tail(keys, first), team.tail(summands, first), n, sums, copies
             )
             for c in range(candidates.width):
                 sums[c] += copies[c] + copies[c + MAX_WIDTH] + copies[c + 2 * MAX_WIDTH]
             start = int32(first + n)
     for i in range(start + team.lane(), last, team.size()):
-        team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
+        team.add(sums, _cell_of(candidates, keys[i]), summands[i])
 
 
 def _fill_window(
     candidates: Candidates,
     keys: UInt16s,
-    amounts: Amounts,
+    summands: Summands,
     first: Int32,
     last: Int32,
-    sums: Amounts,
+    sums: Summands,
 ) -> None:
     """Few keys are inside. Those below count to the first cell, and those above to none."""
     low = _cell_cut(candidates.origin, candidates.shift, 0)
-    below = sum_up_to(low, keys, amounts, first, last)
+    below = sum_up_to(low, keys, summands, first, last)
     if team.lane() == 0:
         sums[0] = below
     n_inside = uint16(candidates.high - low - 1)
     for i in range(first + team.lane(), last, team.size()):
         if uint16(int32(keys[i]) - low - 1) < n_inside:
-            team.add(sums, _cell_of(candidates, keys[i]), amounts[i])
+            team.add(sums, _cell_of(candidates, keys[i]), summands[i])
 
 
 def sum_left(
     candidates: Candidates,
     keys: UInt16s,
-    amounts: Amounts,
+    summands: Summands,
     first: Int32,
     last: Int32,
-    sums: Amounts,
+    sums: Summands,
 ) -> None:
     if candidates.method == ONE_CUT:
-        total = sum_up_to(candidates.origin, keys, amounts, first, last)
+        total = sum_up_to(candidates.origin, keys, summands, first, last)
         if team.lane() == 0:
             sums[0] = total
     elif candidates.method == LISTED:
         _clear(sums, candidates.width)
         for row in range(int64(first), int64(last)):
-            _add_to_listed(candidates, keys[row], amounts[row], sums)
+            _add_to_listed(candidates, keys[row], summands[row], sums)
     else:
         for c in range(team.lane(), candidates.width + _LANE_BLOCK, team.size()):
             sums[c] = 0
         team.sync()
         if candidates.method == WINDOW:
-            _fill_window(candidates, keys, amounts, first, last, sums)
+            _fill_window(candidates, keys, summands, first, last, sums)
         else:
-            _fill_cells(candidates, keys, amounts, first, last, sums)
+            _fill_cells(candidates, keys, summands, first, last, sums)
         team.sync()
         if SOLO:
             team.accumulate(sums, candidates.width, 0, sums)
             return
-        before = AMOUNT(0)
+        before = SUMMAND(0)
         for start in range(0, candidates.width, team.size()):
             c = start + team.lane()
-            own = sums[c] if team.covers(c, candidates.width) else AMOUNT(0)
+            own = sums[c] if team.covers(c, candidates.width) else SUMMAND(0)
             earlier, added = team.running_sum(own)
             if team.covers(c, candidates.width):
                 sums[c] = before + earlier + own
-            before = AMOUNT(before + added)
+            before = SUMMAND(before + added)
 
 
 def shift_for(n: Int32, low: Int32, high: Int32) -> Int32:

@@ -35,8 +35,8 @@ from .candidates import (
     sum_left,
 )
 from .impurity import mean_of, split_score
-from .records import AMOUNT, Amount, Amounts, Rows, Rules, Stats
-from .statistics import amounts_of
+from .records import SUMMAND, Rows, Rules, Stats, Summand, Summands
+from .statistics import weighted_targets_of
 
 #: Nodes of at most this many rows are searched exactly.
 FEW_ROWS = 32
@@ -59,48 +59,48 @@ class Search(NamedTuple):
     top: Int32
 
 
-class Tally(NamedTuple):
+class LeftSums(NamedTuple):
     """Per candidate. Only lane `c % size` touches entry c, except while cells are filled."""
 
-    sums: Amounts
-    left_weight: Amounts
-    left_mass: Float64s
+    sums: Summands
+    left_weight: Summands
+    left_target_sum: Float64s
     left_terms: Float64s
     right_terms: Float64s
 
 
-def _add_channel(search: Search, width: Int32, tally: Tally, total: Amount) -> None:
+def _add_channel(search: Search, width: Int32, left_sums: LeftSums, total: Summand) -> None:
     bits = search.stats.packed_bits
     for c in range(team.lane(), width, team.size()):
-        left = tally.sums[c]
+        left = left_sums.sums[c]
         if BY_CLASS:
-            tally.left_weight[c] += left
+            left_sums.left_weight[c] += left
         else:
-            tally.left_weight[c] |= left & ((int64(1) << bits) - 1)
+            left_sums.left_weight[c] |= left & ((int64(1) << bits) - 1)
             left >>= bits
-        tally.left_terms[c] += term(float64(left))
-        tally.right_terms[c] += term(float64(AMOUNT(total - left)))
+        left_sums.left_terms[c] += term(float64(left))
+        left_sums.right_terms[c] += term(float64(SUMMAND(total - left)))
         if LOGARITHMIC:
-            tally.left_mass[c] += float64(left)
+            left_sums.left_target_sum[c] += float64(left)
             if search.rules.positive and (left == 0 or left == total):
-                tally.left_terms[c] = _FORBIDDEN
+                left_sums.left_terms[c] = _FORBIDDEN
 
 
-def _is_monotonic(search: Search, left_amount: Int64, left_weight: Int64) -> Bool:
+def _is_monotonic(search: Search, left_total: Int64, left_weight: Int64) -> Bool:
     """The last channel is the only target, or the positive class."""
     stats = search.stats
     channel = search.rows.channels[stats.n_channels - 1]
-    left = mean_of(left_amount, left_weight, channel, stats)
-    right = mean_of(channel.total - left_amount, stats.weight - left_weight, channel, stats)
+    left = mean_of(left_total, left_weight, channel, stats)
+    right = mean_of(channel.total - left_total, stats.weight - left_weight, channel, stats)
     low = left if search.constraint > 0 else right
     high = right if search.constraint > 0 else left
     return (search.lower <= low) & (low <= high) & (high <= search.upper)
 
 
 def _best_candidate(search: Search, candidates: Candidates) -> Int64:
-    tally = Tally(
-        team.scratch(AMOUNT, MAX_WIDTH),
-        team.scratch(AMOUNT, MAX_WIDTH),
+    left_sums = LeftSums(
+        team.scratch(SUMMAND, MAX_WIDTH),
+        team.scratch(SUMMAND, MAX_WIDTH),
         team.scratch(float64, MAX_WIDTH),
         team.scratch(float64, MAX_WIDTH),
         team.scratch(float64, MAX_WIDTH),
@@ -109,11 +109,11 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
     stats = search.stats
     width = candidates.width
     for c in range(team.lane(), width, team.size()):
-        tally.left_weight[c] = 0
-        tally.left_terms[c] = 0
-        tally.right_terms[c] = 0
+        left_sums.left_weight[c] = 0
+        left_sums.left_terms[c] = 0
+        left_sums.right_terms[c] = 0
         if LOGARITHMIC:
-            tally.left_mass[c] = 0
+            left_sums.left_target_sum[c] = 0
 
     # Row counts and weights are summed as channels are, in passes of their own if they need one.
     min_rows = search.rules.min_rows_leaf
@@ -123,43 +123,45 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
         if step == _WEIGHT_PASS and not weighs_apart:
             continue
         channel = rows.channels[max(step, 0)]
-        amounts = amounts_of(rows, max(step, 0))
+        summands = weighted_targets_of(rows, max(step, 0))
         first = channel.first
         last = channel.last
         if step < 0:
-            amounts = rows.weights
+            summands = rows.weights
             if step == _COUNT_PASS:
-                amounts = rows.ones
+                summands = rows.ones
             last = rows.n
-        sum_left(candidates, search.keys, amounts, first, last, tally.sums)
+        sum_left(candidates, search.keys, summands, first, last, left_sums.sums)
         if step >= 0:
-            _add_channel(search, width, tally, channel.total)
+            _add_channel(search, width, left_sums, channel.total)
         elif step == _WEIGHT_PASS:
             for c in range(team.lane(), width, team.size()):
-                tally.left_weight[c] = tally.sums[c]
+                left_sums.left_weight[c] = left_sums.sums[c]
         else:
             for c in range(team.lane(), width, team.size()):
-                enough = (tally.sums[c] >= min_rows) & (tally.sums[c] <= rows.n - min_rows)
-                tally.left_terms[c] = 0 if enough else _FORBIDDEN
+                enough = (left_sums.sums[c] >= min_rows) & (left_sums.sums[c] <= rows.n - min_rows)
+                left_sums.left_terms[c] = 0 if enough else _FORBIDDEN
 
     if search.constraint != 0:
         for c in range(team.lane(), width, team.size()):
-            left_amount = tally.sums[c] >> stats.packed_bits
+            left_total = left_sums.sums[c] >> stats.packed_bits
             is_ordered = cut_at(candidates, c) < search.top
-            if is_ordered and not _is_monotonic(search, left_amount, tally.left_weight[c]):
-                tally.left_terms[c] = _FORBIDDEN
+            if is_ordered and not _is_monotonic(search, left_total, left_sums.left_weight[c]):
+                left_sums.left_terms[c] = _FORBIDDEN
 
     best = int64(NO_CUT)
     for c in range(team.lane(), width, team.size()):
-        left = tally.left_weight[c]
-        mass = float64(0)
+        left = left_sums.left_weight[c]
+        target_sum = float64(0)
         if LOGARITHMIC:
-            mass = tally.left_mass[c]
-        score = split_score(tally.left_terms[c], tally.right_terms[c], mass, left, stats)
+            target_sum = left_sums.left_target_sum[c]
+        score = split_score(
+            left_sums.left_terms[c], left_sums.right_terms[c], target_sum, left, stats
+        )
         gain = score - stats.score if score > stats.score else float64(0)
         packed_gain = pack_gain(gain, cut_at(candidates, c))
         heavy = (left >= stats.min_weight_leaf) & (left <= stats.weight - stats.min_weight_leaf)
-        best = max(best, packed_gain if heavy & (tally.left_terms[c] >= 0) else int64(NO_CUT))
+        best = max(best, packed_gain if heavy & (left_sums.left_terms[c] >= 0) else int64(NO_CUT))
     team.sync()
     return team.max(best)
 

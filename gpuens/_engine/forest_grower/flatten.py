@@ -119,7 +119,7 @@ def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_wo
     """Its large arrays stay on the device, and its extras count from `first_word`."""
     xp, n_trees = device.xp, len(roots)
     wave = Wave(roots, xp.empty((n_trees, 2), np.int64))
-    device.launch(_count_nodes, n_trees, work, wave, amount=work.weights.dtype.type)
+    device.launch(_count_nodes, n_trees, work, wave, summand=work.weights.dtype.type)
     starts, extra_starts = map(run_starts, device.to_host(wave.sizes).T)
     n_nodes = int(starts[-1])
     crop = Crop(
@@ -132,7 +132,7 @@ def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_wo
         xp.empty(n_nodes, np.int32),
         xp.empty(int(extra_starts[-1]), np.int64),
     )
-    device.launch(_collect_nodes, n_trees, table, work, wave, crop, amount=work.weights.dtype.type)
+    device.launch(_collect_nodes, n_trees, table, work, wave, crop, summand=work.weights.dtype.type)
     arrays = crop.nodes, crop.impurity, crop.weight, crop.n_rows, starts, crop.extras
     return Trees(*arrays, extra_starts + first_word, table.n_features, 0, False)
 

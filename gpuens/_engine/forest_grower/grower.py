@@ -125,9 +125,9 @@ class Grower:
             "logarithmic": logarithmic,
             "random_cuts": task.random_cuts,
             "categorical": bool(task.categorical.any()),
-            "amount": np.int32 if by_class and not (weighted or logarithmic) else np.int64,
+            "summand": np.int32 if by_class and not (weighted or logarithmic) else np.int64,
         }
-        self.amounts_per_item = 0 if by_class else task.n_outputs
+        self.targets_per_item = 0 if by_class else task.n_outputs
         # A leaf lists at most one class per row, or both classes if a bound moves it.
         n_listed = 1 + self.rules.monotonic if by_class else task.n_outputs * (task.n_outputs > 1)
         self.leaf_words_per_item = 2 * n_listed
@@ -135,27 +135,29 @@ class Grower:
 
     def bytes_per_tree(self, device: Device) -> int:
         """Of a workspace, a bootstrap and the finished nodes, at most."""
-        words = 3 + self.amounts_per_item + 2 * self.extras_per_item
+        words = 3 + self.targets_per_item + 2 * self.extras_per_item
         per_slot = 2 * record_dtype(Grown).itemsize + 4
         per_item = 8 * words + 2 * per_slot + 4 * self._n_members(device)
         return self.items_per_tree * per_item + 12 * self.task.X.shape[0]
 
     def workspace(self, device: Device, n_trees: int) -> Workspace:
-        xp, amount = device.xp, self.options["amount"]
+        xp, summand_type = device.xp, self.options["summand"]
         capacity = n_trees * self.items_per_tree
         keys_per_item = 2 * self._n_members(device)
         return Workspace(
             items=xp.empty(2 * capacity, np.int64),
             keys=xp.empty(capacity * keys_per_item, np.uint16),
-            weights=xp.empty(capacity, amount),
-            amounts=xp.empty(capacity * self.amounts_per_item, amount),
-            ones=xp.ones(self.items_per_tree, amount) if self.rules.min_rows_leaf > 1 else None,
+            weights=xp.empty(capacity, summand_type),
+            weighted_targets=xp.empty(capacity * self.targets_per_item, summand_type),
+            ones=xp.ones(self.items_per_tree, summand_type)
+            if self.rules.min_rows_leaf > 1
+            else None,
             slots=device.empty_records(Grown, 2 * capacity),
             marks=xp.empty(2 * capacity, np.int32),
             extras=xp.empty(capacity * self.extras_per_item, np.int64),
             capacity=capacity,
             keys_per_item=keys_per_item,
-            amounts_per_item=self.amounts_per_item,
+            targets_per_item=self.targets_per_item,
             leaf_words_per_item=self.leaf_words_per_item,
             channels_per_node=self.task.n_outputs,
         )

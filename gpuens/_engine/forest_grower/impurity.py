@@ -6,14 +6,14 @@ from .records import Channel, Rules, Stats
 
 
 def split_score(
-    left_terms: Float64, right_terms: Float64, left_mass: Float64, left: Int64, stats: Stats
+    left_terms: Float64, right_terms: Float64, left_target_sum: Float64, left: Int64, stats: Stats
 ) -> Float64:
     """The two sides' scores, added. `left` is the left side's weight."""
     left_weight = float64(left)
     right_weight = float64(stats.weight - left)
     if LOGARITHMIC:
-        right_score = side_score(right_terms, stats.mass - left_mass, right_weight)
-        return side_score(left_terms, left_mass, left_weight) + right_score
+        right_score = side_score(right_terms, stats.target_sum - left_target_sum, right_weight)
+        return side_score(left_terms, left_target_sum, left_weight) + right_score
     # One division: it is the slow step, and one rounding keeps equal scores equal.
     return (left_terms * right_weight + right_terms * left_weight) / (left_weight * right_weight)
 
@@ -26,5 +26,5 @@ def as_impurity(score: Float64, stats: Stats, rules: Rules) -> Float64:
     return impurity * stats.value_unit
 
 
-def mean_of(amount: Int64, weight: Int64, channel: Channel, stats: Stats) -> Float64:
-    return channel.origin + float64(amount) / float64(weight) * stats.value_unit
+def mean_of(channel_sum: Int64, weight: Int64, channel: Channel, stats: Stats) -> Float64:
+    return channel.origin + float64(channel_sum) / float64(weight) * stats.value_unit

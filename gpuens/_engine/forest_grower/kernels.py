@@ -73,7 +73,7 @@ def _rows_of(work: Workspace, batch: Batch, index: Int32, region: Region, home: 
     return Rows(
         items_at(work, region.first, region.depth),
         team.tail(work.weights, home),
-        team.tail(work.amounts, home * work.amounts_per_item),
+        team.tail(work.weighted_targets, home * work.targets_per_item),
         work.ones,
         team.tail(batch.channels, int64(index) * work.channels_per_node),
         region.n,

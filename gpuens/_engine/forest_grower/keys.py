@@ -27,7 +27,7 @@ from ..numeric.random import derive, integer_below
 from ..tree.categorical import N_CODES, category_key, code_of, count_up_to
 from ..tree.criterion import BY_CLASS
 from .records import CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
-from .statistics import amounts_of
+from .statistics import weighted_targets_of
 
 NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
 
@@ -89,9 +89,9 @@ def _explains_enough(
     squares = float64(0)
     total = float64(0)
     for code in range(high + 1):
-        amount = float64(sums[code])
-        squares += amount * amount / float64(max(weights[code], int64(1)))
-        total += amount
+        channel_sum = float64(sums[code])
+        squares += channel_sum * channel_sum / float64(max(weights[code], int64(1)))
+        total += channel_sum
     level = total * total / float64(weight)
     share = _MIN_EXPLAINED + _CHANCE * float64(n_present - 1) / float64(n_rows)
     return squares - level > share * (total - level)
@@ -120,10 +120,10 @@ def _arrange_categories(
     n_arrangements = int32(1)
     if not RANDOM_CUTS:
         index = (integer_below(noise, stats.n_channels) + arrangement) % stats.n_channels
-        amounts = amounts_of(rows, index)
+        weighted_targets = weighted_targets_of(rows, index)
         channel = rows.channels[index]
         for i in range(channel.first + team.lane(), channel.last, team.size()):
-            team.add(sums, keys[i], amounts[i])
+            team.add(sums, keys[i], weighted_targets[i])
         if stats.n_channels > 1 + int32(BY_CLASS):
             n_arrangements = min(stats.n_channels, int32(_MAX_CATEGORY_ORDERS))
     team.sync()

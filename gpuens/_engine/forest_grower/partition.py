@@ -29,9 +29,9 @@ from .impurity import as_impurity, mean_of
 from .keys import MISSING_GO_LEFT, NONE_MISSING
 from .leaves import write_leaf, write_node
 from .records import (
-    AMOUNT,
     CATEGORICAL,
     RANDOM_CUTS,
+    SUMMAND,
     Region,
     Rows,
     Rules,
@@ -41,7 +41,7 @@ from .records import (
     row_of,
 )
 from .splitting import GAP_BRANCH, LEFT_BRANCH, RIGHT_BRANCH, Split, is_categorical, search_for
-from .statistics import amounts_of
+from .statistics import weighted_targets_of
 from .thresholds import MIDWAY, pack_gap
 
 
@@ -65,14 +65,14 @@ def items_at(work: Workspace, first: Int64, depth: Int32) -> Int64s:
 
 
 def _survey(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
-    weight = AMOUNT(0)
+    weight = SUMMAND(0)
     n_left = int32(0)
     to_below = uint16(0xFFFF)
     to_above = uint16(0xFFFF)
     for i in range(team.lane(), rows.n, team.size()):
         key = keys[i]
         goes_left = key <= uint16(cut)
-        weight = AMOUNT(weight + (rows.weights[i] & -AMOUNT(goes_left)))
+        weight = SUMMAND(weight + (rows.weights[i] & -SUMMAND(goes_left)))
         n_left = int32(n_left + int32(goes_left))
         # Keys on the other side wrap around, and so are the farthest.
         to_below = min(to_below, uint16(cut - key))
@@ -123,10 +123,13 @@ def _write_subset(
 def _middle_value(rows: Rows, stats: Stats, keys: UInt16s, cut: Int32, sides: Sides) -> Float64:
     """Halfway between the children's values: the wall that keeps a monotonic split monotonic."""
     channel = rows.channels[stats.n_channels - 1]
-    amounts = amounts_of(rows, stats.n_channels - 1)
-    amount = int64(sum_up_to(cut, keys, amounts, channel.first, channel.last)) >> stats.packed_bits
-    left = mean_of(amount, sides.left_weight, channel, stats)
-    right = mean_of(channel.total - amount, stats.weight - sides.left_weight, channel, stats)
+    weighted_targets = weighted_targets_of(rows, stats.n_channels - 1)
+    channel_sum = (
+        int64(sum_up_to(cut, keys, weighted_targets, channel.first, channel.last))
+        >> stats.packed_bits
+    )
+    left = mean_of(channel_sum, sides.left_weight, channel, stats)
+    right = mean_of(channel.total - channel_sum, stats.weight - sides.left_weight, channel, stats)
     return middle_value(left, right)
 
 

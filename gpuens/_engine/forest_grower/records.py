@@ -31,10 +31,10 @@ RANDOM_CUTS: bool = option("random_cuts")
 #: Some feature is categorical.
 CATEGORICAL: bool = option("categorical")
 #: int32 when the amounts are plain counts, else int64.
-AMOUNT = option("amount")
+SUMMAND = option("summand")
 
-Amount = Annotated[int, AMOUNT]
-Amounts = Annotated[Any, Pointer(AMOUNT)]
+Summand = Annotated[int, SUMMAND]
+Summands = Annotated[Any, Pointer(SUMMAND)]
 
 
 class Targets(NamedTuple):
@@ -109,9 +109,9 @@ class Rows(NamedTuple):
     """A node's items, and room for what `measure` works out from them."""
 
     items: Int64s
-    weights: Amounts
-    amounts: Amounts
-    ones: Amounts
+    weights: Summands
+    weighted_targets: Summands
+    ones: Summands
     channels: Channels
     n: Int32
 
@@ -123,7 +123,7 @@ class Stats(NamedTuple):
     weight_unit: Float64
     value_unit: Float64
     #: The sum over channels of their totals.
-    mass: Float64
+    target_sum: Float64
     score: Float64
     n_channels: Int32
     #: If not 0, this many low bits of each amount hold the weight, which saves a pass.
@@ -147,16 +147,16 @@ class Workspace(NamedTuple):
 
     items: Int64s  # (2, capacity): nodes at even depths use one half, at odd depths the other
     keys: UInt16s
-    weights: Amounts
-    amounts: Amounts
-    ones: Amounts
+    weights: Summands
+    weighted_targets: Summands
+    ones: Summands
     slots: Annotated[Any, Pointer(Grown)]
     #: Per slot: 0 if unused, else 1 plus the node's number of words in `extras`.
     marks: Int32s
     extras: Int64s
     capacity: Int64
     keys_per_item: Int32
-    amounts_per_item: Int32
+    targets_per_item: Int32
     leaf_words_per_item: Int32
     channels_per_node: Int32
 

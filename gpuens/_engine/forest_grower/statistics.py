@@ -8,7 +8,18 @@ from ...backend import team
 from ...backend.dialect import Float64, Float64s, Int32, Int64, float64, int32, int64
 from ..numeric.arithmetic import exponent_above, power_of_two
 from ..tree.criterion import BY_CLASS, LOGARITHMIC, side_score, term
-from .records import AMOUNT, Amounts, Channel, Region, Rows, Rules, Stats, Targets, count_of, row_of
+from .records import (
+    SUMMAND,
+    Channel,
+    Region,
+    Rows,
+    Rules,
+    Stats,
+    Summands,
+    Targets,
+    count_of,
+    row_of,
+)
 
 SUM_BITS = 62
 #: Packing leaves `SUM_BITS` less twice the weight's bits for a target: 22 bits at the least.
@@ -22,22 +33,22 @@ def _load_weights(targets: Targets, region: Region, rows: Rows) -> Float64:
         heaviest = int64(0)
         for i in range(team.lane(), rows.n, team.size()):
             bits = team.to_bits(weights[row_of(rows.items[i])] * float64(count_of(rows.items[i])))
-            rows.weights[i] = AMOUNT(bits)
+            rows.weights[i] = SUMMAND(bits)
             heaviest = max(heaviest, bits)
         exponent = exponent_above(team.from_bits(team.max(heaviest))) + team.bit_length(rows.n)
         scale = power_of_two(SUM_BITS - exponent)
         for i in range(team.lane(), rows.n, team.size()):
-            rows.weights[i] = AMOUNT(max(int64(team.from_bits(rows.weights[i]) * scale), int64(1)))
+            rows.weights[i] = SUMMAND(max(int64(team.from_bits(rows.weights[i]) * scale), int64(1)))
         return 1 / scale
     for i in range(team.lane(), rows.n, team.size()):
         rows.weights[i] = count_of(rows.items[i])
     return float64(1)
 
 
-def _total(amounts: Amounts, first: Int32, last: Int32) -> Int64:
-    total = AMOUNT(0)
+def _total(summands: Summands, first: Int32, last: Int32) -> Int64:
+    total = SUMMAND(0)
     for i in range(first + team.lane(), last, team.size()):
-        total = AMOUNT(total + amounts[i])
+        total = SUMMAND(total + summands[i])
     return team.sum(total)
 
 
@@ -79,12 +90,12 @@ def _load_targets(targets: Targets, rows: Rows) -> Float64:
     spread = float64(0)
     largest = float64(0)
     for output in range(targets.n_outputs):
-        amounts = team.tail(rows.amounts, int64(output) * rows.n)
+        weighted_targets = team.tail(rows.weighted_targets, int64(output) * rows.n)
         low = target_of(targets.values, targets.n_outputs, rows.items[0], output)
         high = low
         for i in range(team.lane(), rows.n, team.size()):
             value = target_of(targets.values, targets.n_outputs, rows.items[i], output)
-            amounts[i] = AMOUNT(team.to_bits(value))
+            weighted_targets[i] = SUMMAND(team.to_bits(value))
             low = value if value < low else low
             high = value if value > high else high
         low = team.min(low)
@@ -100,18 +111,20 @@ def _load_targets(targets: Targets, rows: Rows) -> Float64:
 
 def _quantise_targets(rows: Rows, n_outputs: Int32, scale: Float64, packed_bits: Int32) -> None:
     for output in range(n_outputs):
-        amounts = team.tail(rows.amounts, int64(output) * rows.n)
+        weighted_targets = team.tail(rows.weighted_targets, int64(output) * rows.n)
         origin = rows.channels[output].origin
         if LOGARITHMIC:
             origin = float64(0)
         total = int64(0)
         for i in range(team.lane(), rows.n, team.size()):
-            steps = (team.from_bits(amounts[i]) - origin) * scale
+            steps = (team.from_bits(weighted_targets[i]) - origin) * scale
             if packed_bits > 0:
-                amounts[i] = ((int64(steps + float64(0.5)) << packed_bits) + 1) * rows.weights[i]
+                weighted_targets[i] = (
+                    (int64(steps + float64(0.5)) << packed_bits) + 1
+                ) * rows.weights[i]
             else:
-                amounts[i] = int64(steps * float64(rows.weights[i]))
-            total += amounts[i]
+                weighted_targets[i] = int64(steps * float64(rows.weights[i]))
+            total += weighted_targets[i]
         total = team.sum(total) >> packed_bits
         team.sync()
         if team.lane() == 0:
@@ -155,17 +168,17 @@ def measure(targets: Targets, rules: Rules, region: Region, rows: Rows) -> Stats
             _quantise_targets(rows, n_channels, scale, packed_bits)
             team.sync()
     terms = float64(0)
-    mass = float64(0)
+    target_sum = float64(0)
     for index in range(n_channels):
         terms += term(float64(rows.channels[index].total))
-        mass += float64(rows.channels[index].total)
-    score = side_score(terms, mass, float64(weight))
+        target_sum += float64(rows.channels[index].total)
+    score = side_score(terms, target_sum, float64(weight))
     return Stats(
         weight,
         min_weight,
         weight_unit,
         1 / scale,
-        mass,
+        target_sum,
         score,
         n_channels,
         packed_bits,
@@ -174,8 +187,8 @@ def measure(targets: Targets, rules: Rules, region: Region, rows: Rows) -> Stats
     )
 
 
-def amounts_of(rows: Rows, channel: Int32) -> Amounts:
+def weighted_targets_of(rows: Rows, channel: Int32) -> Summands:
     """Indexed like the node's items, but valid only from the channel's `first` to its `last`."""
     if BY_CLASS:
         return rows.weights
-    return team.tail(rows.amounts, int64(channel) * rows.n)
+    return team.tail(rows.weighted_targets, int64(channel) * rows.n)

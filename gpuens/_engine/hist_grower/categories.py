@@ -13,14 +13,14 @@ from ..data.bins import N_BINS
 from ..numeric.arithmetic import to_order
 from ..tree.categorical import category_key, code_of, count_up_to
 from ..tree.criterion import BY_CLASS
-from .cuts import Search, totals_at
+from .cuts import Search, sums_at
 
 #: A category's mean is drawn towards the node's, as if it had this many more rows at that mean.
 _PRIOR_ROWS = 10
 
 
 def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
-    favourite = int32(0)
+    main_class = int32(0)
     if BY_CLASS:
         heaviest = int64(0)
         for plane in range(search.n_planes):
@@ -28,35 +28,35 @@ def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
             for bin_ in range(team.lane(), n_bins, team.size()):
                 total += search.cells[plane * search.per_plane + bin_]
             total = team.sum(total)
-            favourite = plane if total > heaviest else favourite
+            main_class = plane if total > heaviest else main_class
             heaviest = max(heaviest, total)
-    return favourite
+    return main_class
 
 
 def order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s) -> Int32:
     """List the categories that are present, by their mean; return how many there are."""
     keys = team.scratch(int64, N_BINS)
-    favourite = _heaviest_class(search, n_bins)
-    residual = int64(0)
-    mass = int64(0)
+    main_class = _heaviest_class(search, n_bins)
+    sum_residuals = int64(0)
+    sum_hessians = int64(0)
     for bin_ in range(team.lane(), n_bins, team.size()):
-        residual += totals_at(search, bin_, favourite).residual
-        mass += totals_at(search, bin_, favourite).mass
-    mass = max(team.sum(mass), int64(1))
-    mean = float64(team.sum(residual)) / float64(mass)
-    prior = float64(mass) * _PRIOR_ROWS / float64(max(n_rows, int64(1)))
+        sum_residuals += sums_at(search, bin_, main_class).sum_residuals
+        sum_hessians += sums_at(search, bin_, main_class).sum_hessians
+    sum_hessians = max(team.sum(sum_hessians), int64(1))
+    mean = float64(team.sum(sum_residuals)) / float64(sum_hessians)
+    prior = float64(sum_hessians) * _PRIOR_ROWS / float64(max(n_rows, int64(1)))
     if BY_CLASS:
         prior = float64(0)
 
     n_present = int32(0)
     for start in range(0, n_bins, team.size()):
         bin_ = min(start + team.lane(), n_bins - 1)
-        own = totals_at(search, bin_, favourite)
-        is_present = team.covers(start + team.lane(), n_bins) and own.mass > 0
+        own = sums_at(search, bin_, main_class)
+        is_present = team.covers(start + team.lane(), n_bins) and own.sum_hessians > 0
         earlier, n_more = team.running_count(is_present)
         if is_present:
-            excess = (float64(own.residual) - mean * float64(own.mass)) / (
-                float64(own.mass) + prior
+            excess = (float64(own.sum_residuals) - mean * float64(own.sum_hessians)) / (
+                float64(own.sum_hessians) + prior
             )
             keys[n_present + earlier] = category_key(to_order(excess), bin_)
         n_present += n_more

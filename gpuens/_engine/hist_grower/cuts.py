@@ -52,52 +52,52 @@ class Places(NamedTuple):
     missing_left: Bool
 
 
-class Tally(NamedTuple):
+class LeftSums(NamedTuple):
     """Sums left of each cut. Only lane `place % size` writes an entry."""
 
-    amounts: Int64s
-    masses: Int64s
+    sums: Int64s
+    hessians: Int64s
     packed_gains: Int64s
 
 
-class Totals(NamedTuple):
-    residual: Int64
-    mass: Int64
+class GradientSums(NamedTuple):
+    sum_residuals: Int64
+    sum_hessians: Int64
 
 
 class Found(NamedTuple):
     packed_gain: Int64
-    totals: Totals
+    node_sums: GradientSums
     weight: Int64
 
 
-def totals_at(search: Search, bin_: Int32, favourite: Int32) -> Totals:
-    """By class, the residual is the weight of class `favourite`."""
+def sums_at(search: Search, bin_: Int32, main_class: Int32) -> GradientSums:
+    """By class, the residual is the weight of class `main_class`."""
     first = search.cells[bin_]
     if BY_CLASS:
         for plane in range(1, search.n_planes):
             first += search.cells[plane * search.per_plane + bin_]
-        return Totals(search.cells[favourite * search.per_plane + bin_], first)
+        return GradientSums(search.cells[main_class * search.per_plane + bin_], first)
     if PACKED:
-        return Totals(first >> 32, first & LOW_HALF)
-    return Totals(first, search.cells[search.per_plane + bin_])
+        return GradientSums(first >> 32, first & LOW_HALF)
+    return GradientSums(first, search.cells[search.per_plane + bin_])
 
 
-def left_of(tally: Tally, place: Int32) -> Totals:
+def left_of(left_sums: LeftSums, place: Int32) -> GradientSums:
     if PACKED:
-        return Totals(tally.amounts[place] >> 32, tally.amounts[place] & LOW_HALF)
-    return Totals(tally.amounts[place], tally.masses[place])
+        return GradientSums(left_sums.sums[place] >> 32, left_sums.sums[place] & LOW_HALF)
+    return GradientSums(left_sums.sums[place], left_sums.hessians[place])
 
 
-def value_of(search: Search, residual: Int64, mass: Int64) -> Float64:
+def value_of(search: Search, sum_residuals: Int64, sum_hessians: Int64) -> Float64:
     """The Newton step, held within the node's bounds."""
-    step = float64(residual) / (float64(max(mass, int64(1))) + search.penalty)
+    step = float64(sum_residuals) / (float64(max(sum_hessians, int64(1))) + search.penalty)
     return clip(step, search.lower, search.upper)
 
 
-def _score(search: Search, residual: Int64, mass: Int64, value: Float64) -> Float64:
+def _score(search: Search, sum_residuals: Int64, sum_hessians: Int64, value: Float64) -> Float64:
     """Twice the fall in loss that this value brings, to second order."""
-    return value * (2 * float64(residual) - (float64(mass) + search.penalty) * value)
+    return value * (2 * float64(sum_residuals) - (float64(sum_hessians) + search.penalty) * value)
 
 
 def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
@@ -133,99 +133,109 @@ def _pack_if_valid(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
     return pack_gain(gain, place) if is_valid else int64(NO_CUT)
 
 
-def own_score(search: Search, totals: Totals) -> Float64:
-    value = value_of(search, totals.residual, totals.mass)
-    return _score(search, totals.residual, totals.mass, value)
+def own_score(search: Search, node_sums: GradientSums) -> Float64:
+    value = value_of(search, node_sums.sum_residuals, node_sums.sum_hessians)
+    return _score(search, node_sums.sum_residuals, node_sums.sum_hessians, value)
 
 
-def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
-    first = _accumulate(search, 0, places, tally.amounts)
+def _score_residuals(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
+    first = _accumulate(search, 0, places, left_sums.sums)
     if PACKED:
-        totals = Totals(first >> 32, first & LOW_HALF)
+        node_sums = GradientSums(first >> 32, first & LOW_HALF)
     else:
-        totals = Totals(first, _accumulate(search, 1, places, tally.masses))
-    own = own_score(search, totals)
+        node_sums = GradientSums(first, _accumulate(search, 1, places, left_sums.hessians))
+    own = own_score(search, node_sums)
     # With this mass on the left, only missing values go right, and no constraint orders those.
-    present = int64(0) if places.missing_left else totals.mass - totals_at(search, 0, 0).mass
+    present = (
+        int64(0)
+        if places.missing_left
+        else node_sums.sum_hessians - sums_at(search, 0, 0).sum_hessians
+    )
     for place in range(team.lane(), places.n, team.size()):
-        left = left_of(tally, place)
-        right = Totals(totals.residual - left.residual, totals.mass - left.mass)
-        left_value = value_of(search, left.residual, left.mass)
-        right_value = value_of(search, right.residual, right.mass)
-        score = _score(search, left.residual, left.mass, left_value)
-        gain = score + _score(search, right.residual, right.mass, right_value) - own
-        is_valid = (left.mass > 0) & (right.mass > 0)
+        left = left_of(left_sums, place)
+        right = GradientSums(
+            node_sums.sum_residuals - left.sum_residuals, node_sums.sum_hessians - left.sum_hessians
+        )
+        left_value = value_of(search, left.sum_residuals, left.sum_hessians)
+        right_value = value_of(search, right.sum_residuals, right.sum_hessians)
+        score = _score(search, left.sum_residuals, left.sum_hessians, left_value)
+        gain = score + _score(search, right.sum_residuals, right.sum_hessians, right_value) - own
+        is_valid = (left.sum_hessians > 0) & (right.sum_hessians > 0)
         rise = (right_value - left_value) * float64(search.constraint)
-        is_valid &= (rise >= 0) | (left.mass == present)
+        is_valid &= (rise >= 0) | (left.sum_hessians == present)
         gain = gain if gain > own * _NOISE and gain > 0 else float64(0)
-        tally.packed_gains[place] = _pack_if_valid(gain, place, is_valid)
-    return totals
+        left_sums.packed_gains[place] = _pack_if_valid(gain, place, is_valid)
+    return node_sums
 
 
-def _score_classes(search: Search, places: Places, tally: Tally) -> Totals:
+def _score_classes(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
     left_terms = team.scratch(float64, N_BINS)
     right_terms = team.scratch(float64, N_BINS)
     for place in range(team.lane(), places.n, team.size()):
-        tally.masses[place] = 0
+        left_sums.hessians[place] = 0
         left_terms[place] = 0
         right_terms[place] = 0
-    mass = int64(0)
+    weight = int64(0)
     terms = float64(0)
     n_present = int32(0)
     for plane in range(search.n_planes):
-        total = _accumulate(search, plane, places, tally.amounts)
+        total = _accumulate(search, plane, places, left_sums.sums)
         if total > 0:
             n_present += 1
-            mass += total
+            weight += total
             terms += term(float64(total))
             for place in range(team.lane(), places.n, team.size()):
-                tally.masses[place] += tally.amounts[place]
-                left_terms[place] += term(float64(tally.amounts[place]))
-                right_terms[place] += term(float64(total - tally.amounts[place]))
-    own = side_score(terms, float64(mass), float64(mass))
+                left_sums.hessians[place] += left_sums.sums[place]
+                left_terms[place] += term(float64(left_sums.sums[place]))
+                right_terms[place] += term(float64(total - left_sums.sums[place]))
+    own = side_score(terms, float64(weight), float64(weight))
     for place in range(team.lane(), places.n, team.size()):
-        left = float64(tally.masses[place])
-        right = float64(mass - tally.masses[place])
+        left = float64(left_sums.hessians[place])
+        right = float64(weight - left_sums.hessians[place])
         score = side_score(left_terms[place], left, left) + side_score(
             right_terms[place], right, right
         )
         gain = score - own if score > own else float64(0)
-        tally.packed_gains[place] = _pack_if_valid(
+        left_sums.packed_gains[place] = _pack_if_valid(
             gain, place, (left > 0) & (right > 0) & (n_present > 1)
         )
-    return Totals(0, mass)
+    return GradientSums(0, weight)
 
 
-def _forbid_small_leaves(search: Search, places: Places, tally: Tally, mass: Int64) -> Int64:
+def _forbid_small_leaves(
+    search: Search, places: Places, left_sums: LeftSums, sum_hessians: Int64
+) -> Int64:
     """Return the node's weight."""
     sizes = team.scratch(int64, N_BINS)
     rules = search.rules
     total = _accumulate(search, search.n_planes, places, sizes)
     count_mask = (int64(1) << rules.count_bits) - 1
-    weight = total >> rules.count_bits if rules.weighs_apart else mass
+    weight = total >> rules.count_bits if rules.weighs_apart else sum_hessians
     whole = search.root_weight if search.root_weight > 0 else weight
     needed = rules.min_weight_fraction * float64(whole)
     for place in range(team.lane(), places.n, team.size()):
         n_left = sizes[place] & count_mask
         left = (
-            sizes[place] >> rules.count_bits if rules.weighs_apart else left_of(tally, place).mass
+            sizes[place] >> rules.count_bits
+            if rules.weighs_apart
+            else left_of(left_sums, place).sum_hessians
         )
         is_large = min(n_left, (total & count_mask) - n_left) >= rules.min_rows_leaf
         is_large |= count_mask == 0
         is_large &= float64(min(left, weight - left)) >= needed
-        tally.packed_gains[place] = tally.packed_gains[place] if is_large else int64(NO_CUT)
+        left_sums.packed_gains[place] = left_sums.packed_gains[place] if is_large else int64(NO_CUT)
     return weight
 
 
-def best_cut(search: Search, places: Places, tally: Tally) -> Found:
+def best_cut(search: Search, places: Places, left_sums: LeftSums) -> Found:
     if BY_CLASS:
-        totals = _score_classes(search, places, tally)
+        node_sums = _score_classes(search, places, left_sums)
     else:
-        totals = _score_residuals(search, places, tally)
-    weight = totals.mass
+        node_sums = _score_residuals(search, places, left_sums)
+    weight = node_sums.sum_hessians
     if search.rules.has_sizes:
-        weight = _forbid_small_leaves(search, places, tally, totals.mass)
+        weight = _forbid_small_leaves(search, places, left_sums, node_sums.sum_hessians)
     best = int64(NO_CUT)
     for place in range(team.lane(), places.n, team.size()):
-        best = max(best, tally.packed_gains[place])
-    return Found(team.max(best), totals, weight)
+        best = max(best, left_sums.packed_gains[place])
+    return Found(team.max(best), node_sums, weight)

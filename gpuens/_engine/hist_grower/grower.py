@@ -128,7 +128,7 @@ class LevelGrower:
             table,
             rules,
             Inputs(
-                amounts=xp.empty((n_outputs, 2, table.n_rows), np.int64),
+                gradient_pairs=xp.empty((n_outputs, 2, table.n_rows), np.int64),
                 scales=device.empty_records(Scale, n_outputs),
                 keys=xp.zeros(self.capacity, np.uint64),
                 **inputs,

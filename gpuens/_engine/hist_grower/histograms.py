@@ -33,7 +33,7 @@ _SCRATCH_FROM_ROWS = 512
 class Pass(NamedTuple):
     """Adds one array of amounts to the cells of a group of features."""
 
-    amounts: Int64s
+    summands: Int64s
     cells: Int64s
     #: A row's plane is this far from the first, times its label.
     class_step: Int64
@@ -52,18 +52,18 @@ def _cells_for(job: Job, pass_: Pass, row: Int64) -> Int64s:
     return pass_.cells
 
 
-def _add(cells: Int64s, index: Int64, amount: Int64, is_shared: Bool) -> None:
+def _add(cells: Int64s, index: Int64, summand: Int64, is_shared: Bool) -> None:
     if is_shared:
-        team.global_add(cells, index, amount)
+        team.global_add(cells, index, summand)
     else:
-        team.add(cells, index, amount)
+        team.add(cells, index, summand)
 
 
-def _add_quad(cells: Int64s, bins: UInt8s, amount: Int64, is_shared: Bool) -> None:
-    _add(cells, int64(bins[0]), amount, is_shared)
-    _add(cells, int64(bins[1]) + STRIDE, amount, is_shared)
-    _add(cells, int64(bins[2]) + 2 * STRIDE, amount, is_shared)
-    _add(cells, int64(bins[3]) + 3 * STRIDE, amount, is_shared)
+def _add_quad(cells: Int64s, bins: UInt8s, summand: Int64, is_shared: Bool) -> None:
+    _add(cells, int64(bins[0]), summand, is_shared)
+    _add(cells, int64(bins[1]) + STRIDE, summand, is_shared)
+    _add(cells, int64(bins[2]) + 2 * STRIDE, summand, is_shared)
+    _add(cells, int64(bins[3]) + 3 * STRIDE, summand, is_shared)
 
 
 def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool) -> None:
@@ -79,7 +79,7 @@ def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
                 row = int64(items[i])
                 cells = team.tail(_cells_for(job, pass_, row), first * STRIDE)
                 bins = team.tail(table, row * job.table.row_bytes)
-                _add_quad(cells, bins, team.not_scratch(pass_.amounts)[row], is_shared)
+                _add_quad(cells, bins, team.not_scratch(pass_.summands)[row], is_shared)
 
 
 def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
@@ -90,15 +90,15 @@ def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
         ahead = int64(items[i + AHEAD])
         team.prefetch(table, ahead * job.table.row_bytes)
         team.prefetch(table, ahead * job.table.row_bytes + pass_.n_features - 1)
-        team.prefetch(pass_.amounts, ahead)
+        team.prefetch(pass_.summands, ahead)
         row = int64(items[i])
         bins = team.tail(table, row * job.table.row_bytes)
         cells = _cells_for(job, pass_, row)
-        amount = team.not_scratch(pass_.amounts)[row]
+        summand = team.not_scratch(pass_.summands)[row]
         for first in range(0, n_features & -QUAD, QUAD):
-            _add_quad(team.tail(cells, first * STRIDE), team.tail(bins, first), amount, False)
+            _add_quad(team.tail(cells, first * STRIDE), team.tail(bins, first), summand, False)
         for feature in range(n_features & -QUAD, n_features):
-            team.add(cells, feature * STRIDE + bins[feature], amount)
+            team.add(cells, feature * STRIDE + bins[feature], summand)
 
 
 def _add_blocks(
@@ -127,14 +127,14 @@ def _add_through_scratch(job: Job, tree: Tree, node: Int32, pass_: Pass, blocks:
         scratch[cell] = 0
     team.sync()
     step = per_plane if pass_.class_step > 0 else int64(0)
-    local = Pass(pass_.amounts, scratch, step, pass_.first_feature, pass_.n_features)
+    local = Pass(pass_.summands, scratch, step, pass_.first_feature, pass_.n_features)
     _add_blocks(job, tree, node, local, blocks, False)
     team.sync()
     for plane in range(job.layout.n_planes if pass_.class_step > 0 else int32(1)):
         for cell in range(team.lane(), per_plane, team.size()):
-            amount = scratch[plane * per_plane + cell]
-            if amount != 0:
-                team.global_add(pass_.cells, plane * pass_.class_step + cell, amount)
+            summand = scratch[plane * per_plane + cell]
+            if summand != 0:
+                team.global_add(pass_.cells, plane * pass_.class_step + cell, summand)
     team.sync()
 
 
@@ -152,7 +152,7 @@ def _add_drawn(
                 _add(
                     cells,
                     first + column[items[i]],
-                    team.not_scratch(pass_.amounts)[items[i]],
+                    team.not_scratch(pass_.summands)[items[i]],
                     is_shared,
                 )
 
@@ -166,9 +166,11 @@ def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) 
     if number == n_passes():
         sizes = team.tail(own, job.layout.n_planes * per_plane)
         return Pass(job.inputs.sizes, sizes, 0, first, n_features)
-    amounts = team.tail(job.inputs.amounts, (2 * int64(tree.output) + number) * job.table.n_rows)
+    summands = team.tail(
+        job.inputs.gradient_pairs, (2 * int64(tree.output) + number) * job.table.n_rows
+    )
     step = per_plane * int64(BY_CLASS)
-    return Pass(amounts, team.tail(own, number * per_plane), step, first, n_features)
+    return Pass(summands, team.tail(own, number * per_plane), step, first, n_features)
 
 
 def n_passes() -> Int32:

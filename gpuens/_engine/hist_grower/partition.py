@@ -195,7 +195,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
                     for i in range(team.lane(), span.n, team.size()):
                         index = job.inputs.labels[items[i]] - first
                         if index >= 0 and index < n:
-                            team.add(sums, index, job.inputs.amounts[items[i]])
+                            team.add(sums, index, job.inputs.gradient_pairs[items[i]])
                     team.sync()
                     for index in range(team.lane(), n, team.size()):
                         team.global_add(totals, first + index, sums[index])

@@ -84,7 +84,7 @@ class Scale(NamedTuple):
 class Inputs(NamedTuple):
     """What the boosting algorithm fills in before each round."""
 
-    amounts: Int64s  # (n_outputs, n_passes, n_rows)
+    gradient_pairs: Int64s  # (n_outputs, n_passes, n_rows)
     scales: Annotated[Any, Pointer(Scale)]  # (n_outputs,)
     roles: UInt8s
     has_passengers: Bool

@@ -19,7 +19,7 @@ from ...backend.dialect import (
 from ..data.bins import N_BINS
 from ..numeric.arithmetic import INFINITY_BITS
 from ..tree.gain import NO_CUT
-from .cuts import Search, Totals, own_score
+from .cuts import GradientSums, Search, own_score
 from .records import LOW_HALF
 
 UNBOUNDED = INFINITY_BITS
@@ -36,12 +36,14 @@ def padded(n_bins: Int32) -> Int32:
     return (n_bins + _WIDTH - 1) & -_WIDTH
 
 
-def _side_score(residual: Int32, mass: Int32, penalty: Float32, limit: Float32) -> Float32:
-    pull = float32(int32(max(residual, int32(-residual))))
-    hessian = float32(mass) + penalty
-    value = pull / hessian
+def _side_score(
+    sum_residuals: Int32, sum_hessians: Int32, penalty: Float32, limit: Float32
+) -> Float32:
+    size = float32(int32(max(sum_residuals, int32(-sum_residuals))))
+    hessian = float32(sum_hessians) + penalty
+    value = size / hessian
     value = value if value < limit else limit
-    return value * (pull + pull - hessian * value)
+    return value * (size + size - hessian * value)
 
 
 @vectorized(_WIDTH)
@@ -49,12 +51,12 @@ def _top_score(halves: Int32s, n: Int64, total: Int64, penalty: Float32, limit: 
     """The bits of a float32, or -1 if no cut has rows on both sides."""
     top = int32(-1)
     for place in range(n):
-        mass = halves[2 * place]
-        residual = halves[2 * place + 1]
-        rest = int32(int32(total) - mass)
-        score = _side_score(residual, mass, penalty, limit)
-        score += _side_score(int32(int32(total >> 32) - residual), rest, penalty, limit)
-        is_one_sided = int32(int32(min(mass, rest) - 1) >> 31)
+        sum_hessians = halves[2 * place]
+        sum_residuals = halves[2 * place + 1]
+        rest = int32(int32(total) - sum_hessians)
+        score = _side_score(sum_residuals, sum_hessians, penalty, limit)
+        score += _side_score(int32(int32(total >> 32) - sum_residuals), rest, penalty, limit)
+        is_one_sided = int32(int32(min(sum_hessians, rest) - 1) >> 31)
         top = max(top, int32(team.float32_bits(score) | is_one_sided))
     return top
 
@@ -75,5 +77,5 @@ def gain_upper_bound(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
         return NO_CUT
     # A normal float32's bits, moved to where a float64 has them.
     score = team.from_bits((int64(top) + ((1023 - 127) << 23)) << 29)
-    gain = score * _SLACK - own_score(search, Totals(total >> 32, total & LOW_HALF))
+    gain = score * _SLACK - own_score(search, GradientSums(total >> 32, total & LOW_HALF))
     return team.to_bits(gain if gain > 0 else float64(0))

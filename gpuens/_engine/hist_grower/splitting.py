@@ -16,7 +16,7 @@ from ..data.bins import N_BINS
 from ..tree.categorical import HALF_WORDS, subset_word
 from ..tree.gain import cut_of, gain_of, gain_rank
 from .categories import order_categories
-from .cuts import Found, Places, Search, Tally, best_cut, left_of, totals_at, value_of
+from .cuts import Found, LeftSums, Places, Search, best_cut, left_of, sums_at, value_of
 from .frontier import beats, no_split
 from .histograms import partial_of, sum_pair
 from .records import PACKED, STRIDE, UNSEARCHED, Job, Pair, Scale, Split, Tree
@@ -76,15 +76,15 @@ def _slot_in_turn(pair: Pair, turn: Int32) -> Int32:
 def _describe(
     search: Search,
     places: Places,
-    tally: Tally,
+    left_sums: LeftSums,
     found: Found,
     scale: Scale,
     feature: Int32,
     draw: Int32,
 ) -> Split:
     """Bins that are empty in this node go to the heavier side, or between numbers to the nearer."""
-    totals = found.totals
-    value = value_of(search, totals.residual, totals.mass) * scale.value_unit
+    node_sums = found.node_sums
+    value = value_of(search, node_sums.sum_residuals, node_sums.sum_hessians) * scale.value_unit
     if found.packed_gain < 0:
         return no_split(found.packed_gain, value)
     others = team.scratch(int32, HALF_WORDS)
@@ -92,11 +92,11 @@ def _describe(
         others[word] = 0
     team.sync()
     place = cut_of(found.packed_gain)
-    left = left_of(tally, place)
-    left_is_heavier = left.mass > totals.mass - left.mass
+    left = left_of(left_sums, place)
+    left_is_heavier = left.sum_hessians > node_sums.sum_hessians - left.sum_hessians
     n_alike = int32(0)
     for other in range(team.lane(), places.n, team.size()):
-        n_alike += int32(left_of(tally, other).mass == left.mass)
+        n_alike += int32(left_of(left_sums, other).sum_hessians == left.sum_hessians)
     n_alike = team.sum(n_alike)
     cut = places.n if place + n_alike == places.n else place + ((n_alike + 1) >> 1)
     missing_left = left_is_heavier
@@ -107,9 +107,13 @@ def _describe(
             team.set_bits(others, bin_ >> 5, int32(int64(is_other) << (bin_ & 31)))
         team.sync()
         missing_left = ((others[0] & 1) == 1) != left_is_heavier
-    elif totals_at(search, 0, 0).mass > 0:
+    elif sums_at(search, 0, 0).sum_hessians > 0:
         missing_left = places.missing_left
-    right_value = value_of(search, totals.residual - left.residual, totals.mass - left.mass)
+    right_value = value_of(
+        search,
+        node_sums.sum_residuals - left.sum_residuals,
+        node_sums.sum_hessians - left.sum_hessians,
+    )
     split = Split(
         found.packed_gain,
         draw,
@@ -121,7 +125,7 @@ def _describe(
         subset_word(others, 2, left_is_heavier),
         subset_word(others, 3, left_is_heavier),
         value,
-        value_of(search, left.residual, left.mass) * scale.value_unit,
+        value_of(search, left.sum_residuals, left.sum_hessians) * scale.value_unit,
         right_value * scale.value_unit,
         gain_of(found.packed_gain) * scale.gain_unit,
         found.weight,
@@ -150,7 +154,7 @@ def _consider(
     job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32, draw: Int32, rival: Split
 ) -> Split:
     """The better of `rival` and this feature's best split."""
-    tally = Tally(
+    left_sums = LeftSums(
         team.scratch(int64, N_BINS), team.scratch(int64, N_BINS), team.scratch(int64, N_BINS)
     )
     bins = team.scratch(int32, N_BINS)
@@ -158,15 +162,15 @@ def _consider(
     scale = job.inputs.scales[tree.output]
     is_categorical = job.table.categorical[feature] != 0
     n_places = job.table.n_bins[feature] - 1
-    n_arrangements = 1 + int32(totals_at(search, 0, 0).mass > 0 and not is_categorical)
+    n_arrangements = 1 + int32(sums_at(search, 0, 0).sum_hessians > 0 and not is_categorical)
     if is_categorical:
         n_places = order_categories(search, n_places + 1, tree.store.n_rows[node], bins)
     best = rival
     for arrangement in range(n_arrangements):
         places = Places(bins, is_categorical, n_places, arrangement == 1)
-        found = best_cut(search, places, tally)
+        found = best_cut(search, places, left_sums)
         if beats(found.packed_gain, draw, best):
-            best = _describe(search, places, tally, found, scale, feature, draw)
+            best = _describe(search, places, left_sums, found, scale, feature, draw)
     return best
 
 

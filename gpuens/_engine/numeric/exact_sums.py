@@ -18,7 +18,7 @@ _DIGIT = float64(2**32)
 _LOWEST, _HIGHEST = -31, 31
 
 
-class Tally(NamedTuple):
+class ExactSum(NamedTuple):
     #: A unit of the high digit is worth 2 ** (32 * place).
     place: Int64
     high: Int64
@@ -26,11 +26,11 @@ class Tally(NamedTuple):
     low: Int64
 
 
-Tallies = Annotated[Any, Pointer(Tally)]
+ExactSums = Annotated[Any, Pointer(ExactSum)]
 
 
 @vectorized(32)
-def tally_of(values: Float64s, n: Int32) -> Tally:
+def exact_sum_of(values: Float64s, n: Int32) -> ExactSum:
     """Collective."""
     largest = int64(0)
     for i in range(team.lane(), n, team.size()):
@@ -39,7 +39,7 @@ def tally_of(values: Float64s, n: Int32) -> Tally:
     # Values stay below half a unit of the place above, so that its digit would be zero.
     place = max(exponent_above(team.from_bits(largest)) >> 5, _LOWEST)
     if place > _HIGHEST:
-        return Tally(_HIGHEST + 1 + int64(largest > INFINITY_BITS), 0, 0, 0)
+        return ExactSum(_HIGHEST + 1 + int64(largest > INFINITY_BITS), 0, 0, 0)
     scale = power_of_two(-32 * place)
     high = int64(0)
     middle = int64(0)
@@ -50,20 +50,20 @@ def tally_of(values: Float64s, n: Int32) -> Tally:
         rest = (rest - rounded(rest)) * _DIGIT
         middle += nearest(rest)
         low += nearest((rest - rounded(rest)) * _DIGIT)
-    return Tally(place, team.sum(high), team.sum(middle), team.sum(low))
+    return ExactSum(place, team.sum(high), team.sum(middle), team.sum(low))
 
 
-def merged(tallies: Tallies, n: Int32) -> Tally:
+def merged(partial_sums: ExactSums, n: Int32) -> ExactSum:
     """Collective."""
     place = int64(_LOWEST)
     for i in range(team.lane(), n, team.size()):
-        place = max(place, tallies[i].place)
+        place = max(place, partial_sums[i].place)
     place = team.max(place)
     high = int64(0)
     middle = int64(0)
     low = int64(0)
     for i in range(team.lane(), n, team.size()):
-        own = tallies[i]
+        own = partial_sums[i]
         if own.place == place:
             high += own.high
             middle += own.middle
@@ -73,18 +73,18 @@ def merged(tallies: Tallies, n: Int32) -> Tally:
             low += own.middle
         elif own.place == place - 2:
             low += own.high
-    return Tally(place, team.sum(high), team.sum(middle), team.sum(low))
+    return ExactSum(place, team.sum(high), team.sum(middle), team.sum(low))
 
 
-def total_of(tally: Tally) -> Float64:
-    if tally.place > _HIGHEST:
-        return team.from_bits(INFINITY_BITS + ((tally.place - _HIGHEST - 1) << 51))
-    fraction = (float64(tally.middle) + float64(tally.low) / _DIGIT) / _DIGIT
-    return (float64(tally.high) + fraction) * power_of_two(32 * tally.place)
+def to_float(exact: ExactSum) -> Float64:
+    if exact.place > _HIGHEST:
+        return team.from_bits(INFINITY_BITS + ((exact.place - _HIGHEST - 1) << 51))
+    fraction = (float64(exact.middle) + float64(exact.low) / _DIGIT) / _DIGIT
+    return (float64(exact.high) + fraction) * power_of_two(32 * exact.place)
 
 
-def no_tallies(device: Device, n: int) -> Any:
+def zero_sums(device: Device, n: int) -> Any:
     """Of nothing."""
-    tallies = device.xp.zeros((n, len(Tally._fields)), np.int64)
-    tallies[:, 0] = _LOWEST
-    return tallies
+    partial_sums = device.xp.zeros((n, len(ExactSum._fields)), np.int64)
+    partial_sums[:, 0] = _LOWEST
+    return partial_sums

@@ -9,14 +9,14 @@ BY_CLASS: bool = option("by_class")
 LOGARITHMIC: bool = option("logarithmic")
 
 
-def term(amount: Float64) -> Float64:
+def term(total: Float64) -> Float64:
     """What one channel adds to a side's `terms`. Never negative."""
     if LOGARITHMIC:
-        return amount * log(amount)
-    return amount * amount
+        return total * log(total)
+    return total * total
 
 
-def side_score(terms: Float64, mass: Float64, weight: Float64) -> Float64:
+def side_score(terms: Float64, target_sum: Float64, weight: Float64) -> Float64:
     if LOGARITHMIC:
-        return terms - mass * log(weight)
+        return terms - target_sum * log(weight)
     return terms / weight
