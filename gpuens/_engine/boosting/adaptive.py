@@ -9,7 +9,7 @@ import numpy as np
 from ...backend import Device, Kernel, Launch
 from ..collective import LOCAL
 from ..data import bins
-from ..hist_grower import LevelGrower, Statistics, flatten
+from ..hist_grower import HistGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
 from ..hist_grower.partition import Scores
 from ..numeric.random import tree_keys
@@ -144,14 +144,14 @@ class AdaptiveRounds:
             device, parts, learner.categorical, _MAX_BINS, LOCAL, self._wild_rows()
         )
         entropy = learner.criterion == "entropy"
-        grower = LevelGrower(
+        grower = HistGrower(
             device,
             table,
             learner.limits,
             Statistics(n_classes=task.n_classes, entropy=entropy, weighted=not task.n_classes),
             len(self.keys),
             roles=device.xp.zeros(n_rows, np.uint8),
-            has_passengers=not task.n_classes,
+            has_held_out=not task.n_classes,
             labels=self.weights.y.astype(np.int32) if task.n_classes else None,
             sizes=device.xp.ones(n_rows, np.int64),
         )

@@ -9,7 +9,7 @@ import numpy as np
 from ...backend import Device, Kernel, Launch
 from ..collective import Communicator
 from ..data import bins
-from ..hist_grower import LevelGrower, Statistics, flatten
+from ..hist_grower import HistGrower, Statistics, flatten
 from ..hist_grower.grower import Step, run_steps
 from ..hist_grower.partition import Scores
 from ..hist_grower.records import IN_BAG, VALIDATION
@@ -144,7 +144,7 @@ class GradientRounds:
         y = task.y[: task.n_fitted] if is_sensitive else None
         return outliers.wild_rows(y, task.fitted_weights, self.total_weight, most, task.comm)
 
-    def _grower(self, table: bins.Binned, n_rounds: int) -> LevelGrower:
+    def _grower(self, table: bins.Binned, n_rounds: int) -> HistGrower:
         task, to_device = self.task, self.device.to_device
         roles = self.device.xp.full(table.n_rows, VALIDATION, np.uint8)
         roles[: task.n_fitted] = IN_BAG
@@ -168,8 +168,8 @@ class GradientRounds:
             max_value=task.objective.max_step,
         )
         inputs = {"roles": roles, "labels": None, "sizes": sizes}
-        inputs["has_passengers"] = task.subsample < 1 or len(task.parts) > 1
-        return LevelGrower(
+        inputs["has_held_out"] = task.subsample < 1 or len(task.parts) > 1
+        return HistGrower(
             self.device, table, task.limits, statistics, n_rounds, task.comm, **inputs
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..hist_grower import LevelGrower
+from ..hist_grower import HistGrower
 from ..hist_grower.grower import Step
 from . import derivatives
 from .chunks import n_chunks
@@ -18,7 +18,7 @@ from .zero_targets import NO_BRAKES
 class Objective:
     name: str
     #: Lists the steps that leave the derivatives in the amounts and the totals in the chunks.
-    evaluation: Callable[[LevelGrower, Fit], list[Step]]
+    evaluation: Callable[[HistGrower, Fit], list[Step]]
     parameter: float = 0.0
     #: The largest Newton step, and a factor on all steps.
     max_step: float = np.inf
@@ -36,27 +36,27 @@ class Objective:
     inlier_share: float = 0.0
 
 
-def _n_tasks(grower: LevelGrower) -> int:
+def _n_tasks(grower: HistGrower) -> int:
     return n_chunks(grower.job.table.n_rows)
 
 
-def by_formula(formula: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
+def by_formula(formula: Callable[..., Any], grower: HistGrower, fit: Fit) -> list[Step]:
     options = {"formula": formula, "brakes": fit.brakes != NO_BRAKES}
     return [grower.prepare(derivatives.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
 
 
-def by_softmax(grower: LevelGrower, fit: Fit) -> list[Step]:
+def by_softmax(grower: HistGrower, fit: Fit) -> list[Step]:
     return [grower.prepare(derivatives.EVALUATE_SOFTMAX, _n_tasks(grower), fit)]
 
 
-def from_given(grower: LevelGrower, fit: Fit) -> tuple[Given, Step]:
+def from_given(grower: HistGrower, fit: Fit) -> tuple[Given, Step]:
     """Room for terms that are worked out elsewhere, and the step that reads them."""
     xp, shape = grower.device.xp, fit.scores.shape
     given = Given(*(xp.empty(each, np.float64) for each in (shape[1], shape, shape)))
     return given, grower.prepare(derivatives.EVALUATE_GIVEN, _n_tasks(grower), fit, given)
 
 
-def by_array_code(evaluate: Callable[..., Any], grower: LevelGrower, fit: Fit) -> list[Step]:
+def by_array_code(evaluate: Callable[..., Any], grower: HistGrower, fit: Fit) -> list[Step]:
     """`evaluate(y, raw, xp)` gets copies, with one column per output if there are several."""
     xp, (given, read) = grower.device.xp, from_given(grower, fit)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ...backend import Kernel, team
 from ...backend.dialect import Bool, Float64, Float64s, Int32, Int64, Int64s, float64, int64
-from ..hist_grower.frontier import child_bud, isolates_missing
+from ..hist_grower.frontier import child_info, isolates_missing
 from ..hist_grower.records import IN_BAG, Job, Tree
 from ..hist_grower.views import current_tree, items_at, span_of
 from ..numeric.arithmetic import clip, magnitude
@@ -84,7 +84,7 @@ def gather_residuals(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> N
     for node in range(tree.work.progress[0].n_nodes):
         if tree.store.children[node] == 0:
             span = span_of(job, tree, 2 * task, node)
-            items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+            items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
             for i in range(team.lane(), span.n, team.size()):
                 residuals.values[span.first + i] = fit.y[items[i]] - fit.scores[items[i]]
                 residuals.weights[span.first + i] = _weight_of(fit, residuals, items[i])
@@ -169,7 +169,7 @@ def enforce_monotonic_cst(task: Int32, job: Job) -> None:
     """New leaf values need new walls: halfway between the means of a constrained split's sides."""
     tree = current_tree(job, 0)
     values = tree.store.values
-    buds = tree.work.buds
+    parent_infos = tree.work.parent_infos
     n_nodes = tree.work.progress[0].n_nodes
     if team.lane() == 0:
         for node in range(n_nodes - 1, -1, -1):
@@ -182,12 +182,16 @@ def enforce_monotonic_cst(task: Int32, job: Job) -> None:
                 values[node] = values[child] * share + values[child + 1] * (1 - share)
         for node in range(n_nodes):
             child = tree.store.children[node]
-            bud = buds[node]
-            values[node] = clip(values[node], bud.lower, bud.upper)
+            info = parent_infos[node]
+            values[node] = clip(values[node], info.lower, info.upper)
             if child > 0:
-                middle = clip(middle_value(values[child], values[child + 1]), bud.lower, bud.upper)
+                middle = clip(
+                    middle_value(values[child], values[child + 1]), info.lower, info.upper
+                )
                 for side in range(2):
-                    buds[child + side] = child_bud(job, bud, tree.store.splits[node], side, middle)
+                    parent_infos[child + side] = child_info(
+                        job, info, tree.store.splits[node], side, middle
+                    )
 
 
 GATHER_DISTANCES = Kernel(gather_distances, lanes=256)

@@ -20,7 +20,7 @@ from ...backend.dialect import (
     int64,
     uint64,
 )
-from ..hist_grower import LevelGrower
+from ..hist_grower import HistGrower
 from ..hist_grower.grower import Step
 from ..numeric import links
 from ..numeric.arithmetic import exact_sum, exp, log, magnitude, to_order
@@ -164,7 +164,7 @@ def by_ranking(
     n_scored: int,
     rescales: np.ndarray,
     shares: np.ndarray,
-    grower: LevelGrower,
+    grower: HistGrower,
     fit: Fit,
 ) -> list[Step]:
     device, n_rows = grower.device, grower.job.table.n_rows

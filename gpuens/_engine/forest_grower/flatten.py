@@ -28,7 +28,7 @@ class Wave(NamedTuple):
     sizes: Int64s  # (n_trees, 2): nodes, and words of extras
 
 
-class Crop(NamedTuple):
+class FlatOutput(NamedTuple):
     #: The items' memory, free now: one half lists the used slots, the other gives their numbers.
     spare: Int32s
     starts: Int64s  # (n_trees, 2), like `Wave.sizes`
@@ -55,11 +55,11 @@ def count_nodes(task: Int32, work: Workspace, wave: Wave) -> None:
         wave.sizes[2 * task + 1] = n_marks - n_nodes
 
 
-def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: Crop) -> None:
+def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, flat: FlatOutput) -> None:
     root = wave.roots[task]
     marks = team.tail(work.marks, root.slot)
     slots = team.tail(work.slots, root.slot)
-    used = team.tail(crop.spare, root.slot)
+    used = team.tail(flat.spare, root.slot)
     numbers = team.tail(used, 2 * work.capacity)
     n_slots = 2 * root.n - 1
     n_nodes = int32(0)
@@ -73,8 +73,8 @@ def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: 
         n_nodes += n_more
     team.sync()
 
-    first_node = crop.starts[2 * task]
-    next_word = crop.starts[2 * task + 1]
+    first_node = flat.starts[2 * task]
+    next_word = flat.starts[2 * task + 1]
     n_gaps = int32(0)
     for start in range(0, n_nodes, team.size()):
         number = start + team.lane()
@@ -85,16 +85,16 @@ def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: 
             grown = slots[slot]
             value = grown.value
             if n_words > 0:
-                value = crop.first_word + next_word + words_before
+                value = flat.first_word + next_word + words_before
                 for word in range(n_words):
-                    crop.extras[next_word + words_before + word] = work.extras[grown.value + word]
+                    flat.extras[next_word + words_before + word] = work.extras[grown.value + word]
             leaf = is_leaf(grown.link)
             distance = numbers[slot + team.select(leaf, 0, distance_of(grown.link))] - number
             link = split_link(distance, feature_of(grown.link), grown.link & 3)
-            crop.nodes[first_node + number] = Node(value, team.select(leaf, grown.link, link))
-            crop.impurity[first_node + number] = grown.impurity
-            crop.weight[first_node + number] = grown.weight
-            crop.n_rows[first_node + number] = grown.n_rows
+            flat.nodes[first_node + number] = Node(value, team.select(leaf, grown.link, link))
+            flat.impurity[first_node + number] = grown.impurity
+            flat.weight[first_node + number] = grown.weight
+            flat.n_rows[first_node + number] = grown.n_rows
         next_word += n_more_words
         has_gap = team.covers(number, n_nodes) & (n_words == 0) & (not is_leaf(slots[slot].link))
         earlier, n_more = team.running_count(has_gap)
@@ -106,9 +106,9 @@ def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, crop: 
 
     for index in range(team.lane(), n_gaps, team.size()):
         at = first_node + used[index]
-        node = crop.nodes[at]
+        node = flat.nodes[at]
         threshold = threshold_in(table, feature_of(node.link), node.value)
-        crop.nodes[at] = Node(team.to_bits(threshold), node.link)
+        flat.nodes[at] = Node(team.to_bits(threshold), node.link)
 
 
 _count_nodes = Kernel(count_nodes, lanes=1024)
@@ -122,7 +122,7 @@ def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_wo
     device.launch(_count_nodes, n_trees, work, wave, summand=work.weights.dtype.type)
     starts, extra_starts = map(run_starts, device.to_host(wave.sizes).T)
     n_nodes = int(starts[-1])
-    crop = Crop(
+    flat = FlatOutput(
         work.items.view(np.int32),
         device.to_device(np.column_stack([starts, extra_starts])),
         first_word,
@@ -132,12 +132,12 @@ def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_wo
         xp.empty(n_nodes, np.int32),
         xp.empty(int(extra_starts[-1]), np.int64),
     )
-    device.launch(_collect_nodes, n_trees, table, work, wave, crop, summand=work.weights.dtype.type)
-    arrays = crop.nodes, crop.impurity, crop.weight, crop.n_rows, starts, crop.extras
+    device.launch(_collect_nodes, n_trees, table, work, wave, flat, summand=work.weights.dtype.type)
+    arrays = flat.nodes, flat.impurity, flat.weight, flat.n_rows, starts, flat.extras
     return Trees(*arrays, extra_starts + first_word, table.n_features, 0, False)
 
 
-def harvest(
+def flatten(
     device: Device, table: Table, work: Workspace, parts: Iterator[Any], n_trees: int
 ) -> Trees:
     """Taking a part's roots launches its growth, beside which the part before is downloaded.

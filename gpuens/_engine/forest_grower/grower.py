@@ -15,9 +15,9 @@ from ..numeric.random import shuffled_orders, tree_keys
 from ..tree.flat import SUBSET_WORDS, Trees
 from . import kernels
 from .cuts import FEW_ROWS
-from .flatten import harvest
-from .kernels import Batch, Job, Level, Seedbed
-from .records import Channel, Grown, Region, Rules, Stats, Targets, Workspace
+from .flatten import flatten
+from .kernels import Batch, Job, Level, RootInputs
+from .records import Channel, GrownNode, Region, Rules, Stats, Targets, Workspace
 from .splitting import Split
 from .task import Task
 
@@ -136,14 +136,14 @@ class Grower:
     def bytes_per_tree(self, device: Device) -> int:
         """Of a workspace, a bootstrap and the finished nodes, at most."""
         words = 3 + self.targets_per_item + 2 * self.extras_per_item
-        per_slot = 2 * record_dtype(Grown).itemsize + 4
-        per_item = 8 * words + 2 * per_slot + 4 * self._n_members(device)
+        per_slot = 2 * record_dtype(GrownNode).itemsize + 4
+        per_item = 8 * words + 2 * per_slot + 4 * self._n_teams(device)
         return self.items_per_tree * per_item + 12 * self.task.X.shape[0]
 
     def workspace(self, device: Device, n_trees: int) -> Workspace:
         xp, summand_type = device.xp, self.options["summand"]
         capacity = n_trees * self.items_per_tree
-        keys_per_item = 2 * self._n_members(device)
+        keys_per_item = 2 * self._n_teams(device)
         return Workspace(
             items=xp.empty(2 * capacity, np.int64),
             keys=xp.empty(capacity * keys_per_item, np.uint16),
@@ -152,7 +152,7 @@ class Grower:
             ones=xp.ones(self.items_per_tree, summand_type)
             if self.rules.min_rows_leaf > 1
             else None,
-            slots=device.empty_records(Grown, 2 * capacity),
+            slots=device.empty_records(GrownNode, 2 * capacity),
             marks=xp.empty(2 * capacity, np.int32),
             extras=xp.empty(capacity * self.extras_per_item, np.int64),
             capacity=capacity,
@@ -183,11 +183,11 @@ class Grower:
             job = job._replace(targets=targets)
         roots = device.empty_records(Region, len(seeds))
         paths = device.to_device(tree_keys(seeds, _PATHS))
-        seedbed = Seedbed(counts, counts_per_tree, self.rows, paths, self.items_per_tree, roots)
-        device.launch(kernels.PLANT_TREES, len(seeds), job, seedbed, **self.options)
+        inputs = RootInputs(counts, counts_per_tree, self.rows, paths, self.items_per_tree, roots)
+        device.launch(kernels.INIT_TREES, len(seeds), job, inputs, **self.options)
 
         parts = self._grow_in_parts(device, job, roots)
-        trees = harvest(device, self.table, work, parts, len(seeds))
+        trees = flatten(device, self.table, work, parts, len(seeds))
         return replace(
             trees, n_outputs=self.task.n_outputs, has_subsets=self.options["categorical"]
         )
@@ -215,7 +215,7 @@ class Grower:
             limit = min(limit, self.items_per_tree // (_SUBTREES_PER_THREAD * device.n_workers))
         return max(limit, FEW_ROWS)
 
-    def _n_members(self, device: Device) -> int:
+    def _n_teams(self, device: Device) -> int:
         if self.items_per_tree <= self._subtree_rows(device):
             return 1
         return min(device.tuning.teams_per_node, self.rules.n_drawn)
@@ -226,7 +226,7 @@ class Grower:
     def _grow_large_nodes(self, device: Device, job: Job, roots: Any, limit: int) -> np.ndarray:
         """Split level by level, with one wait each; return the regions that are left."""
         frontier, small = device.records_to_host(Region, roots), []
-        n_members = job.work.keys_per_item // 2
+        n_teams = job.work.keys_per_item // 2
         while True:
             is_large = frontier["n"] > limit
             small.append(_take(frontier, np.flatnonzero(~is_large & (frontier["n"] > 0))))
@@ -236,13 +236,13 @@ class Grower:
             batch = self._batch(device, _largest_first(device, frontier, is_large))
             level = Level(
                 device.empty_records(Stats, n_nodes),
-                device.empty_records(Split, n_nodes * n_members),
+                device.empty_records(Split, n_nodes * n_teams),
                 device.empty_records(Region, 2 * n_nodes),
-                n_members,
+                n_teams,
             )
             for kernel, n_tasks in (
                 (kernels.MEASURE_NODES, n_nodes),
-                (kernels.SEARCH_NODES, n_nodes * n_members),
+                (kernels.SEARCH_NODES, n_nodes * n_teams),
                 (kernels.SPLIT_NODES, n_nodes),
             ):
                 device.launch(kernel, n_tasks, job, batch, level, **self.options)

@@ -1,4 +1,4 @@
-"""The two ways to grow a node, both from `measure`, `find_split` and `settle`.
+"""The two ways to grow a node, both from `measure`, `find_split` and `apply_split`.
 
 Large nodes of all trees share one frontier: three launches a level, with several teams dividing
 the features of each node. Below a size limit, one team finishes a whole subtree.
@@ -10,7 +10,7 @@ from ...backend import Kernel, team
 from ...backend.dialect import SOLO, Int32, Int32s, Int64, Pointer, UInt16s, UInt64s, int32, int64
 from ..data.ranks import Table
 from ..numeric.arithmetic import INFINITY_BITS
-from .partition import items_at, settle
+from .partition import apply_split, items_at
 from .records import Channels, Region, Regions, Rows, Rules, Stats, Targets, Workspace
 from .splitting import Split, beats, find_split, no_split
 from .statistics import measure
@@ -26,7 +26,7 @@ class Job(NamedTuple):
     work: Workspace
 
 
-class Seedbed(NamedTuple):
+class RootInputs(NamedTuple):
     counts: Int32s  # by the user's rows
     counts_per_tree: Int64
     #: The user's row for each row of the table.
@@ -45,17 +45,17 @@ class Level(NamedTuple):
     stats: Annotated[Any, Pointer(Stats)]
     splits: Annotated[Any, Pointer(Split)]  # (n_nodes, n_members)
     children: Regions  # (n_nodes, 2)
-    n_members: Int32
+    n_teams: Int32
 
 
-def plant_trees(task: Int32, job: Job, seedbed: Seedbed) -> None:
-    first = task * seedbed.items_per_tree
+def init_trees(task: Int32, job: Job, inputs: RootInputs) -> None:
+    first = task * inputs.items_per_tree
     items = items_at(job.work, first, 0)
-    counts = team.tail(seedbed.counts, task * seedbed.counts_per_tree)
+    counts = team.tail(inputs.counts, task * inputs.counts_per_tree)
     n_items = int32(0)
     for start in range(0, job.table.n_rows, team.size()):
         row = start + team.lane()
-        count = counts[seedbed.rows[row]] if team.covers(row, job.table.n_rows) else int32(0)
+        count = counts[inputs.rows[row]] if team.covers(row, job.table.n_rows) else int32(0)
         earlier, n_more = team.running_count(count > 0)
         if count > 0 or SOLO:  # a lone lane overwrites what it skips, and saves a branch
             items[n_items + earlier] = (int64(count) << 32) | row
@@ -64,8 +64,8 @@ def plant_trees(task: Int32, job: Job, seedbed: Seedbed) -> None:
         job.work.marks[2 * first + slot] = 0
     if team.lane() == 0:
         infinity = team.from_bits(INFINITY_BITS)
-        path = seedbed.paths[task]
-        seedbed.roots[task] = Region(first, 2 * first, path, -infinity, infinity, n_items, 0, task)
+        path = inputs.paths[task]
+        inputs.roots[task] = Region(first, 2 * first, path, -infinity, infinity, n_items, 0, task)
 
 
 def _rows_of(work: Workspace, batch: Batch, index: Int32, region: Region, home: Int64) -> Rows:
@@ -96,7 +96,7 @@ def grow_subtrees(task: Int32, job: Job, batch: Batch) -> None:
         split = no_split(job.table)
         if stats.splittable:
             split = find_split(job.table, job.rules, region, rows, stats, buffers, 0, 1)
-        children = settle(
+        children = apply_split(
             job.table, job.targets, job.rules, job.work, region, rows, stats, split, buffers
         )
         if children.left.n > 0:
@@ -125,16 +125,16 @@ def measure_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
 
 
 def search_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
-    node = task // level.n_members
+    node = task // level.n_teams
     region = batch.regions[node]
     stats = level.stats[node]
     split = no_split(job.table)
     if stats.splittable:
         rows = _rows_of(job.work, batch, node, region, region.first)
         buffers = _buffers_of(job.work, region.first)
-        member = task % level.n_members
+        team_index = task % level.n_teams
         split = find_split(
-            job.table, job.rules, region, rows, stats, buffers, member, level.n_members
+            job.table, job.rules, region, rows, stats, buffers, team_index, level.n_teams
         )
     if team.lane() == 0:
         level.splits[task] = split
@@ -142,14 +142,14 @@ def search_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
 
 def split_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
     region = batch.regions[task]
-    splits = team.tail(level.splits, int64(task) * level.n_members)
+    splits = team.tail(level.splits, int64(task) * level.n_teams)
     split = splits[0]
-    for member in range(1, level.n_members):
-        if beats(splits[member], split, job.rules.n_drawn):
-            split = splits[member]
+    for team_index in range(1, level.n_teams):
+        if beats(splits[team_index], split, job.rules.n_drawn):
+            split = splits[team_index]
     rows = _rows_of(job.work, batch, task, region, region.first)
     buffers = _buffers_of(job.work, region.first)
-    children = settle(
+    children = apply_split(
         job.table, job.targets, job.rules, job.work, region, rows, level.stats[task], split, buffers
     )
     if team.lane() == 0:
@@ -157,7 +157,7 @@ def split_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
         level.children[2 * task + 1] = children.right
 
 
-PLANT_TREES = Kernel(plant_trees, lanes=1024)
+INIT_TREES = Kernel(init_trees, lanes=1024)
 GROW_SUBTREES = Kernel(grow_subtrees)
 MEASURE_NODES = Kernel(measure_nodes, lanes=256)
 SEARCH_NODES = Kernel(search_nodes, lanes=256)

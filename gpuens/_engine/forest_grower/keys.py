@@ -146,9 +146,11 @@ def _arrange_categories(
     if BY_CLASS:
         if not RANDOM_CUTS:
             if rules.doubts_categories and n_present > _FEW_CATEGORIES:
-                tells = _explains_enough(weights, sums, high, n_present, rows.n, stats.weight)
+                is_informative = _explains_enough(
+                    weights, sums, high, n_present, rows.n, stats.weight
+                )
                 team.sync()  # every lane has read the sums, which are reused next
-                if not tells:
+                if not is_informative:
                     return Span(low, high, high, NONE_MISSING, 1)
 
     places = sums

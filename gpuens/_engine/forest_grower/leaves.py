@@ -6,7 +6,7 @@ from ..numeric.arithmetic import clip, exponent_above, log, power_of_two
 from ..tree.criterion import BY_CLASS, LOGARITHMIC, side_score, term
 from ..tree.flat import IN_EXTRAS, leaf_link
 from .impurity import as_impurity
-from .records import Grown, Region, Rows, Rules, Stats, Targets, Workspace
+from .records import GrownNode, Region, Rows, Rules, Stats, Targets, Workspace
 from .statistics import SUM_BITS, target_of
 
 _MEAN, _DEVIANCE = 0, 1
@@ -24,7 +24,7 @@ def write_node(
 ) -> None:
     if team.lane() == 0:
         weight = float64(stats.weight) * stats.weight_unit * rules.weight_scale
-        work.slots[region.slot] = Grown(value, link, impurity, weight, region.n)
+        work.slots[region.slot] = GrownNode(value, link, impurity, weight, region.n)
         work.marks[region.slot] = 1 + n_words
 
 

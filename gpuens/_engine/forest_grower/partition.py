@@ -64,7 +64,7 @@ def items_at(work: Workspace, first: Int64, depth: Int32) -> Int64s:
     return team.tail(work.items, (depth & 1) * work.capacity + first)
 
 
-def _survey(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
+def _measure_sides(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
     weight = SUMMAND(0)
     n_left = int32(0)
     to_below = uint16(0xFFFF)
@@ -82,7 +82,7 @@ def _survey(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
     return Sides(team.sum(weight), team.sum(n_left), below, above)
 
 
-def _deal(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, dealt: Int64s) -> None:
+def _partition(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, partitioned: Int64s) -> None:
     """Stable, so rows stay sorted."""
     n_sent_left = int64(0)
     for start in range(0, rows.n, team.size()):
@@ -91,7 +91,7 @@ def _deal(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, dealt: Int64s) -
         earlier, n_more = team.running_count(goes_left)
         place = n_sent_left + earlier
         if team.covers(i, rows.n):
-            dealt[team.select(goes_left, place, n_left + i - place)] = rows.items[i]
+            partitioned[team.select(goes_left, place, n_left + i - place)] = rows.items[i]
         n_sent_left += n_more
 
 
@@ -150,7 +150,7 @@ def _child(
     )
 
 
-def settle(
+def apply_split(
     table: Table,
     targets: Targets,
     rules: Rules,
@@ -175,8 +175,8 @@ def settle(
         return Children(nothing, nothing)
 
     cut = cut_of(packed_gain)
-    sides = _survey(rows, keys, cut)
-    _deal(rows, keys, cut, sides.n_left, items_at(work, region.first, region.depth + 1))
+    sides = _measure_sides(rows, keys, cut)
+    _partition(rows, keys, cut, sides.n_left, items_at(work, region.first, region.depth + 1))
 
     missing_left = split.span.missing == MISSING_GO_LEFT
     if split.span.missing == NONE_MISSING:

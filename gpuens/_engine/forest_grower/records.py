@@ -132,7 +132,7 @@ class Stats(NamedTuple):
     splittable: Bool
 
 
-class Grown(NamedTuple):
+class GrownNode(NamedTuple):
     """A finished node in its slot. Distances still count slots, used or not."""
 
     value: Int64
@@ -150,7 +150,7 @@ class Workspace(NamedTuple):
     weights: Summands
     weighted_targets: Summands
     ones: Summands
-    slots: Annotated[Any, Pointer(Grown)]
+    slots: Annotated[Any, Pointer(GrownNode)]
     #: Per slot: 0 if unused, else 1 plus the node's number of words in `extras`.
     marks: Int32s
     extras: Int64s

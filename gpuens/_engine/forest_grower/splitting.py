@@ -92,17 +92,17 @@ def find_split(
     rows: Rows,
     stats: Stats,
     buffers: UInt16s,
-    member: Int32,
-    n_members: Int32,
+    team_index: Int32,
+    n_teams: Int32,
 ) -> Split:
-    """Try every `n_members`-th of the regular draws, and go on while all were constant.
+    """Try every `n_teams`-th of the regular draws, and go on while all were constant.
 
     Each member has two key buffers, and keeps its best feature's keys in one of them.
     """
     best = no_split(table)
     order_key = derive(region.path, _ORDER_BRANCH)
-    spare = 2 * member
-    draw = member
+    spare = 2 * team_index
+    draw = team_index
     arrangement = int32(0)
     while draw < rules.n_choices and (draw < rules.n_drawn or best.draw >= draw):
         feature = _drawn_feature(rules, region.tree, order_key, draw)
@@ -126,5 +126,5 @@ def find_split(
         arrangement += 1
         if arrangement >= span.n_arrangements:
             arrangement = 0
-            draw += n_members
+            draw += n_teams
     return best

@@ -1,6 +1,6 @@
 """Grows the trees of a boosting round from histograms, by a fixed sequence of launches."""
 
 from .flatten import flatten
-from .grower import LevelGrower, Statistics
+from .grower import HistGrower, Statistics
 
-__all__ = ["LevelGrower", "Statistics", "flatten"]
+__all__ = ["HistGrower", "Statistics", "flatten"]

@@ -12,13 +12,13 @@ from ..tree.gain import falls_short, gain_of, gain_rank, outranks
 from ..tree.monotonic import Bounds, child_bounds, middle_value
 from ..tree.pruning import subtree_gain
 from .queue import pop, push
-from .records import UNSEARCHED, Bud, Job, Pair, Progress, Split, Tree, Waiting
+from .records import UNSEARCHED, Job, Pair, ParentInfo, Progress, Split, Tree, Waiting
 from .views import (
     child_in_turn,
     current_tree,
-    dealt_pair,
     may_split,
     needs_histograms,
+    partitioned_pair,
     passing_slot,
     tree_at,
 )
@@ -32,8 +32,8 @@ def beats(packed_gain: Int64, draw: Int32, other: Split) -> Bool:
     return outranks(packed_gain, draw, other.packed_gain, other.draw)
 
 
-def _make_node(job: Job, tree: Tree, node: Int32, bud: Bud, value: Float64) -> None:
-    tree.work.buds[node] = bud
+def _make_node(job: Job, tree: Tree, node: Int32, info: ParentInfo, value: Float64) -> None:
+    tree.work.parent_infos[node] = info
     tree.work.slots[node] = job.layout.n_kept
     tree.store.splits[node] = no_split(UNSEARCHED, 0)
     tree.store.children[node] = 0
@@ -44,7 +44,7 @@ def _make_node(job: Job, tree: Tree, node: Int32, bud: Bud, value: Float64) -> N
         tree.store.sums[int64(node) * job.layout.n_sums + index] = 0
 
 
-def sow_trees(task: Int32, job: Job) -> None:
+def init_roots(task: Int32, job: Job) -> None:
     if team.lane() == 0:
         tree = tree_at(job, task, job.clock[task])
         job.clock[task] += 1
@@ -53,7 +53,11 @@ def sow_trees(task: Int32, job: Job) -> None:
         if is_live:
             path = derive(job.inputs.keys[tree.round], uint64(tree.output))
             _make_node(
-                job, tree, 0, Bud(path, -job.rules.max_value, job.rules.max_value, 0, False), 0
+                job,
+                tree,
+                0,
+                ParentInfo(path, -job.rules.max_value, job.rules.max_value, 0, False),
+                0,
             )
             tree.work.pairs[0] = Pair(0, 0, 1, True, False, 0, 0)
 
@@ -66,7 +70,7 @@ def _is_acceptable(job: Job, tree: Tree, node: Int32, split: Split) -> Bool:
     if split.packed_gain < 0 or not may_split(job, tree, node):
         return False
     if not BY_CLASS:
-        if gain_rank(split.packed_gain) == 0 and tree.work.buds[node].is_probe:
+        if gain_rank(split.packed_gain) == 0 and tree.work.parent_infos[node].parent_gained_nothing:
             return False
     return not falls_short(split.impurity, job.rules.min_gain)
 
@@ -75,7 +79,7 @@ def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
     """Give each node of the last step the best of its groups' candidates."""
     n_groups = job.layout.n_search_groups
     for index in range(team.lane(), 2 * n_pairs, team.size()):
-        pair = dealt_pair(job, tree, index >> 1)
+        pair = partitioned_pair(job, tree, index >> 1)
         if (index & 1) < pair.n_children and needs_histograms(job, tree, pair):
             node = child_in_turn(tree, pair, index & 1)
             candidates = team.tail(tree.work.candidates, int64(index) * n_groups)
@@ -95,34 +99,36 @@ def isolates_missing(job: Job, split: Split) -> Bool:
     return split.cut == job.table.n_bins[split.feature] - 1
 
 
-def child_bud(job: Job, bud: Bud, split: Split, side: Int32, middle: Float64) -> Bud:
+def child_info(
+    job: Job, info: ParentInfo, split: Split, side: Int32, middle: Float64
+) -> ParentInfo:
     """If the split's feature is constrained, the two sides' values stay either side of `middle`."""
     constraint = (
         int32(0) if isolates_missing(job, split) else int32(job.rules.monotonic_cst[split.feature])
     )
-    bounds = child_bounds(Bounds(bud.lower, bud.upper), constraint, side == 0, middle)
-    return Bud(
-        derive(bud.path, uint64(side)),
+    bounds = child_bounds(Bounds(info.lower, info.upper), constraint, side == 0, middle)
+    return ParentInfo(
+        derive(info.path, uint64(side)),
         bounds.lower,
         bounds.upper,
-        bud.depth + 1,
+        info.depth + 1,
         gain_rank(split.packed_gain) == 0,
     )
 
 
 def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> None:
     split = tree.store.splits[node]
-    bud = tree.work.buds[node]
+    info = tree.work.parent_infos[node]
     middle = middle_value(split.left_value, split.right_value)
     for side in range(2):
-        own = child_bud(job, bud, split, side, middle)
+        own = child_info(job, info, split, side, middle)
         _make_node(
             job, tree, child + side, own, split.right_value if side == 1 else split.left_value
         )
     tree.store.children[node] = child
 
     n_splits = (child + 1) >> 1
-    is_searched = bud.depth + 1 < job.rules.max_depth and n_splits + 1 != job.rules.max_leaves
+    is_searched = info.depth + 1 < job.rules.max_depth and n_splits + 1 != job.rules.max_leaves
     n_kept = job.layout.n_kept
     inherits = tree.work.slots[node] < n_kept
     small_slot = n_splits if n_splits < n_kept else passing_slot(job, index, 0)
@@ -208,17 +214,17 @@ def close_trees(task: Int32, job: Job) -> None:
     """Prunes by cost, and takes back the splits that opened the way to nothing."""
     tree = current_tree(job, task)
     n_nodes = tree.work.progress[0].n_nodes
-    n_probes = int32(0)
+    n_gainless = int32(0)
     if not BY_CLASS:
         for node in range(team.lane(), n_nodes, team.size()):
-            n_probes += int32(tree.work.buds[node].is_probe)
-    n_probes = team.sum(n_probes)
+            n_gainless += int32(tree.work.parent_infos[node].parent_gained_nothing)
+    n_gainless = team.sum(n_gainless)
     if team.lane() == 0 and n_nodes > 0:
         tree.store.n_nodes[0] = n_nodes
-        if n_probes > 0 or job.rules.ccp_alpha > 0:
+        if n_gainless > 0 or job.rules.ccp_alpha > 0:
             _prune(job, tree, n_nodes)
 
 
-SOW_TREES = Kernel(sow_trees)
+INIT_ROOTS = Kernel(init_roots)
 CHOOSE_SPLITS = Kernel(choose_splits, lanes=64)
 CLOSE_TREES = Kernel(close_trees)

@@ -16,7 +16,19 @@ from . import frontier, partition
 from .allreduce import HistogramAllreduce
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
-from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Waiting, Work
+from .records import (
+    Inputs,
+    Job,
+    Pair,
+    ParentInfo,
+    Progress,
+    Rules,
+    Scale,
+    Split,
+    Store,
+    Waiting,
+    Work,
+)
 from .splitting import SEARCH_CHILDREN
 
 #: What a round is made of: launches, and Python between them where it cannot be avoided.
@@ -77,7 +89,7 @@ def _drawing_orders(
     return orders, max(round(n_drawn * varies.mean()), 1)
 
 
-class LevelGrower:
+class HistGrower:
     def __init__(
         self,
         device: Device,
@@ -146,7 +158,7 @@ class LevelGrower:
         return Work(
             progress=records(Progress, n_trees),
             pairs=records(Pair, n_trees * layout.width),
-            buds=records(Bud, n_nodes),
+            parent_infos=records(ParentInfo, n_nodes),
             slots=xp.empty(n_nodes, np.int32),
             subtree_gains=xp.empty(n_nodes, np.float64),
             queue=records(Waiting, n_trees * layout.max_queued),
@@ -194,14 +206,14 @@ class LevelGrower:
             n_steps = min(n_steps, rules.max_depth)
             is_bounded = n_steps <= _MAX_FIXED_LEVELS
         wave: list[Step] = [
-            self.prepare(frontier.SOW_TREES, n_trees),
-            self.prepare(partition.PLANT_ROWS, n_blocks),
+            self.prepare(frontier.INIT_ROOTS, n_trees),
+            self.prepare(partition.INIT_ROWS, n_blocks),
         ]
         if self.comm.size > 1:
-            pooling = HistogramAllreduce(self.device, self.job, self.comm)
-            wave.append(pooling.count_roots)
-            examine.insert(1, pooling.add_histograms)
-            split.append(pooling.count_children)
+            allreduce = HistogramAllreduce(self.device, self.job, self.comm)
+            wave.append(allreduce.count_roots)
+            examine.insert(1, allreduce.add_histograms)
+            split.append(allreduce.count_children)
         if is_bounded:
             wave += (examine + split) * max(n_steps, 1)
         else:

@@ -11,11 +11,11 @@ from .records import PACKED, STRIDE, Job, Pair, Tree
 from .views import (
     child_in_turn,
     current_tree,
-    dealt_pair,
     is_drawn_by,
     items_at,
     n_summed_children,
     needs_histograms,
+    partitioned_pair,
     span_of,
 )
 
@@ -106,7 +106,7 @@ def _add_blocks(
 ) -> None:
     for block in range(blocks.first, blocks.last):
         span = span_of(job, tree, 2 * block, node)
-        items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+        items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
         if job.layout.n_kept == 0:
             _add_drawn(job, tree, node, pass_, items, span.n, is_shared)
         elif SOLO:
@@ -144,7 +144,7 @@ def _add_drawn(
     """When nodes draw few features, summing just those beats subtraction."""
     last = min(pass_.first_feature + pass_.n_features, job.table.n_features)
     for feature in range(pass_.first_feature, last):
-        if is_drawn_by(job, tree.work.buds[node], feature):
+        if is_drawn_by(job, tree.work.parent_infos[node], feature):
             column = team.tail(job.table.by_column, int64(feature) * job.table.n_rows)
             first = int64(feature - pass_.first_feature) * STRIDE
             for i in range(team.lane(), n, team.size()):
@@ -207,7 +207,7 @@ def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> N
     """On a CPU a band keeps its blocks, which then stay in one core's cache."""
     first = int32(int64(band) * job.layout.blocks_per_band)
     blocks = Blocks(first, min(first + job.layout.blocks_per_band, job.layout.n_blocks))
-    for turn in range(_n_summed(job, tree, dealt_pair(job, tree, index))):
+    for turn in range(_n_summed(job, tree, partitioned_pair(job, tree, index))):
         _sum_child(job, tree, index, turn, blocks, band, group)
 
 
@@ -215,7 +215,7 @@ def _rows_to_sum(job: Job, tree: Tree, child: Int32) -> Int64:
     """`child` is twice a pair's index, plus a turn."""
     if child >= 2 * tree.work.progress[0].n_pairs:
         return int64(0)
-    pair = dealt_pair(job, tree, child >> 1)
+    pair = partitioned_pair(job, tree, child >> 1)
     if (child & 1) >= _n_summed(job, tree, pair):
         return int64(0)
     return tree.store.n_rows[child_in_turn(tree, pair, child & 1)]

@@ -5,7 +5,7 @@ from ...backend.dialect import record_dtype
 from ..collective import Communicator
 from ..data.bins import QUAD, Binned
 from .histograms import SCRATCH_FEATURES
-from .records import STRIDE, Bud, Layout, Rules, Split
+from .records import STRIDE, Layout, ParentInfo, Rules, Split
 
 _MAX_WIDTH = 1024
 #: Nodes that draw at most this share of the features sum only those.
@@ -76,7 +76,7 @@ def plan_layout(
         n_kept = 0
 
     tree_bytes = 8 * n_cells * (n_kept + 2 * n_live * (1 + n_copies)) + 8 * n_rows
-    tree_bytes += max_nodes * (record_dtype(Bud).itemsize + 12 + 16 * n_blocks)
+    tree_bytes += max_nodes * (record_dtype(ParentInfo).itemsize + 12 + 16 * n_blocks)
     wave_size = max(min(n_outputs, budget // tree_bytes), 1)
     if device.solo and comm.size == 1:  # a crew would pay for each wave's exchanges
         wave_size = min(

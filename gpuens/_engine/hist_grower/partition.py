@@ -75,7 +75,7 @@ def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
     return n_in_bag
 
 
-def plant_rows(task: Int32, job: Job) -> None:
+def init_rows(task: Int32, job: Job) -> None:
     tree = current_tree(job, task // job.layout.n_blocks)
     block = task % job.layout.n_blocks
     if tree.output < job.layout.n_outputs:
@@ -83,7 +83,7 @@ def plant_rows(task: Int32, job: Job) -> None:
         n = min(job.table.n_rows - first, int64(job.layout.block_rows))
         items = items_at(job, tree, 0, first)
         n_in_bag = n
-        if job.inputs.has_passengers:
+        if job.inputs.has_held_out:
             n_in_bag = _list_by_role(job, first, n, items)
         else:
             for i in range(team.lane(), n, team.size()):
@@ -105,10 +105,10 @@ def _list_sides(job: Job, split: Split, goes_left: UInt8s) -> None:
 
 
 @vectorized(1)
-def _deal_by_vector(
-    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s
+def _partition_by_vector(
+    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, partitioned: Int32s
 ) -> Int64:
-    """A CPU's twin of `_deal`, for the first `_n_by_vector(n)` rows."""
+    """A CPU's twin of `_partition`, for the first `_n_by_vector(n)` rows."""
     flags = team.scratch(uint8, _FLAGS)
     n_left = int64(0)
     last = _n_by_vector(n)
@@ -121,9 +121,9 @@ def _deal_by_vector(
             flags[i + 2] = goes_left[column[own[i + 2]]]
             flags[i + 3] = goes_left[column[own[i + 3]]]
         for i in range(0, n_own, _VECTOR):
-            back = team.tail(dealt, n - (start + i - n_left))
+            back = team.tail(partitioned, n - (start + i - n_left))
             n_left += team.deal_out(
-                team.tail(own, i), team.tail(flags, i), team.tail(dealt, n_left), back
+                team.tail(own, i), team.tail(flags, i), team.tail(partitioned, n_left), back
             )
     return n_left
 
@@ -133,19 +133,21 @@ def _n_by_vector(n: Int64) -> Int64:
     return max(n - _VECTOR, int64(0)) & -_VECTOR
 
 
-def _deal(items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s) -> Int32:
+def _partition(
+    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, partitioned: Int32s
+) -> Int32:
     n_left = int64(0)
     first = int64(0)
     if SOLO:
         first = _n_by_vector(n)
-        n_left = _deal_by_vector(items, n, column, goes_left, dealt)
+        n_left = _partition_by_vector(items, n, column, goes_left, partitioned)
     for start in range(first, n, team.size()):
         i = start + team.lane()
         row = items[i] if team.covers(i, n) else int32(0)
         is_left = team.covers(i, n) and goes_left[column[row]] != 0
         earlier, n_more = team.running_count(is_left)
         if team.covers(i, n):
-            dealt[_place(is_left, i, n_left + earlier, n)] = row
+            partitioned[_place(is_left, i, n_left + earlier, n)] = row
         n_left += n_more
     return n_left
 
@@ -158,15 +160,15 @@ def partition_rows(task: Int32, job: Job) -> None:
     for index in range(own.first, int32(tree.work.progress[0].n_pairs), job.layout.n_node_teams):
         pair = tree.work.pairs[index]
         split = tree.store.splits[pair.parent]
-        depth = tree.work.buds[pair.parent].depth
+        depth = tree.work.parent_infos[pair.parent].depth
         column = team.tail(job.table.by_column, int64(split.feature) * job.table.n_rows)
         _list_sides(job, split, goes_left)
         team.sync()
         for strip in range(2 * block, 2 * block + 2):
             span = span_of(job, tree, strip, pair.parent)
             items = items_at(job, tree, depth, span.first)
-            dealt = items_at(job, tree, depth + 1, span.first)
-            n_left = _deal(items, span.n, column, goes_left, dealt)
+            partitioned = items_at(job, tree, depth + 1, span.first)
+            n_left = _partition(items, span.n, column, goes_left, partitioned)
             _set_span(job, tree, strip, pair.child, span.first, n_left)
             _set_span(job, tree, strip, pair.child + 1, span.first + n_left, span.n - n_left)
             if strip == 2 * block:
@@ -184,7 +186,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
     for node in range(own.first, tree.work.progress[0].n_nodes, job.layout.n_node_teams):
         span = span_of(job, tree, 2 * own.block, node)
         if tree.store.children[node] == 0 and span.n > 0:
-            items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+            items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
             totals = team.tail(tree.store.sums, int64(tree.store.owners[node]) * n_sums)
             if BY_CLASS:
                 for first in range(0, n_sums, _SUMS_AT_ONCE):
@@ -230,12 +232,12 @@ def add_leaves(task: Int32, job: Job, scores: Scores) -> None:
             step = _value_of(job, tree, tree.store.owners[node]) * scores.rate
             for strip in range(2 * block, 2 * block + 2):
                 span = span_of(job, tree, strip, node)
-                items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+                items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
                 for i in range(team.lane(), span.n, team.size()):
                     values[items[i]] += step
 
 
-PLANT_ROWS = Kernel(plant_rows, lanes=256)
+INIT_ROWS = Kernel(init_rows, lanes=256)
 PARTITION_ROWS = Kernel(partition_rows, lanes=256)
 SUM_LEAVES = Kernel(sum_leaves, lanes=256)
 ADD_LEAVES = Kernel(add_leaves, lanes=256)

@@ -87,7 +87,7 @@ class Inputs(NamedTuple):
     gradient_pairs: Int64s  # (n_outputs, n_passes, n_rows)
     scales: Annotated[Any, Pointer(Scale)]  # (n_outputs,)
     roles: UInt8s
-    has_passengers: Bool
+    has_held_out: Bool
     labels: Int32s  # by class
     sizes: Int64s  # for the plane of sizes, and for the weights of leaves
     keys: UInt64s  # by round
@@ -152,7 +152,7 @@ class Split(NamedTuple):
     weight: Int64
 
 
-class Bud(NamedTuple):
+class ParentInfo(NamedTuple):
     """What a node has from its parent."""
 
     path: UInt64
@@ -160,7 +160,7 @@ class Bud(NamedTuple):
     upper: Float64
     depth: Int32
     #: The parent's split gained nothing.
-    is_probe: Bool
+    parent_gained_nothing: Bool
 
 
 class Pair(NamedTuple):
@@ -197,7 +197,7 @@ class Work(NamedTuple):
 
     progress: Annotated[Any, Pointer(Progress)]
     pairs: Annotated[Any, Pointer(Pair)]  # (width,)
-    buds: Annotated[Any, Pointer(Bud)]  # (max_nodes,)
+    parent_infos: Annotated[Any, Pointer(ParentInfo)]  # (max_nodes,)
     slots: Int32s  # (max_nodes,)
     subtree_gains: Float64s  # (max_nodes,)
     queue: Queue  # (max_queued,)

@@ -24,11 +24,11 @@ from .screening import UNBOUNDED, gain_upper_bound, padded
 from .views import (
     child_in_turn,
     current_tree,
-    dealt_pair,
     draw_of,
     is_drawn_by,
     may_split,
     needs_histograms,
+    partitioned_pair,
 )
 
 #: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
@@ -135,15 +135,15 @@ def _describe(
 
 
 def _search_of(job: Job, tree: Tree, node: Int32, cells: Int64s, feature: Int32) -> Search:
-    bud = tree.work.buds[node]
+    info = tree.work.parent_infos[node]
     scale = job.inputs.scales[tree.output]
     return Search(
         team.tail(cells, int64(feature) * STRIDE),
         int64(job.table.row_bytes) * STRIDE,
         job.layout.n_planes,
         job.rules,
-        bud.lower / scale.value_unit,
-        bud.upper / scale.value_unit,
+        info.lower / scale.value_unit,
+        info.upper / scale.value_unit,
         scale.penalty,
         job.rules.monotonic_cst[feature],
         tree.store.splits[0].weight,
@@ -186,9 +186,9 @@ def _upper_bound(job: Job, node_search: Search, feature: Int32) -> Int64:
 def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
     upper_bounds = team.scratch(int64, _AT_ONCE)
     layout = job.layout
-    pair = dealt_pair(job, tree, index)
+    pair = partitioned_pair(job, tree, index)
     node = child_in_turn(tree, pair, turn)
-    bud = tree.work.buds[node]
+    info = tree.work.parent_infos[node]
     cells = _histogram_of(job, tree, _slot_in_turn(pair, turn))
     node_search = _search_of(job, tree, node, cells, 0)
     is_searched = node == 0 or may_split(job, tree, node)
@@ -201,7 +201,7 @@ def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32)
         highest = int64(UNSEARCHED)
         for i in range(n):
             feature = first + i
-            is_drawn = is_drawn_by(job, bud, feature)
+            is_drawn = is_drawn_by(job, info, feature)
             if is_drawn or layout.n_kept > 0:
                 for plane in range(layout.n_planes + int32(job.rules.has_sizes)):
                     first_cell = (int64(plane) * job.table.row_bytes + feature) * STRIDE
@@ -223,7 +223,7 @@ def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32)
             if upper_bounds[i] != UNSEARCHED and gain_rank(upper_bounds[i]) >= gain_rank(
                 best.packed_gain
             ):
-                draw = draw_of(job, bud, first + i)
+                draw = draw_of(job, info, first + i)
                 if beats(upper_bounds[i], draw, best):
                     best = _consider(job, tree, node, cells, first + i, draw, best)
         team.sync()

@@ -13,7 +13,7 @@ from ...backend.dialect import (
     uint64,
 )
 from ..numeric.random import integer_below
-from .records import LOW_HALF, Bud, Job, Layout, Pair, Store, Tree, Work
+from .records import LOW_HALF, Job, Layout, Pair, ParentInfo, Store, Tree, Work
 
 
 def _output_at(layout: Layout, place: Int32, wave: Int32) -> Int64:
@@ -42,7 +42,7 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
     work = Work(
         team.tail(job.work.progress, place),
         team.tail(job.work.pairs, pairs),
-        team.tail(job.work.buds, own),
+        team.tail(job.work.parent_infos, own),
         team.tail(job.work.slots, own),
         team.tail(job.work.subtree_gains, own),
         team.tail(job.work.queue, place * layout.max_queued),
@@ -109,7 +109,7 @@ def passing_slot(job: Job, index: Int32, turn: Int32) -> Int32:
     )
 
 
-def dealt_pair(job: Job, tree: Tree, index: Int32) -> Pair:
+def partitioned_pair(job: Job, tree: Tree, index: Int32) -> Pair:
     """A pair whose rows are known. A child of few is summed, and its histogram is not kept."""
     pair = tree.work.pairs[index]
     keeps_small = tree.store.n_rows[child_in_turn(tree, pair, 0)] >= job.layout.kept_from_rows
@@ -136,17 +136,17 @@ def needs_histograms(job: Job, tree: Tree, pair: Pair) -> Bool:
     return pair.is_searched and may_split(job, tree, child_in_turn(tree, pair, 1))
 
 
-def draw_of(job: Job, bud: Bud, feature: Int32) -> Int32:
+def draw_of(job: Job, info: ParentInfo, feature: Int32) -> Int32:
     """When this node would draw the feature: a shuffled order, turned by a random amount."""
     n_features = job.table.n_features
-    order = int64(bud.path & uint64(job.rules.n_orders - 1))
+    order = int64(info.path & uint64(job.rules.n_orders - 1))
     draw = job.rules.feature_orders[order * n_features + feature]
     if draw < 0:
         return n_features
-    draw += integer_below(bud.path, job.rules.n_choices)
+    draw += integer_below(info.path, job.rules.n_choices)
     return draw if draw < job.rules.n_choices else draw - job.rules.n_choices
 
 
-def is_drawn_by(job: Job, bud: Bud, feature: Int32) -> Bool:
+def is_drawn_by(job: Job, info: ParentInfo, feature: Int32) -> Bool:
     draws_all = job.rules.n_drawn == job.table.n_features
-    return draws_all or draw_of(job, bud, feature) < job.rules.n_drawn
+    return draws_all or draw_of(job, info, feature) < job.rules.n_drawn

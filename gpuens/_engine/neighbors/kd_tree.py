@@ -66,8 +66,8 @@ def search(
         device.launch(CHECK_CANDIDATES, n_tasks, brute.whole, own, heaps, candidates, **options)
         distances[waiting], rows[waiting] = heaps.distances, heaps.rows
         bound = far[:, -1] * (1 - _ROUNDING) - index.reach * _ROUNDING**1.5
-        is_settled = (metric.unreduced(heaps.distances[:, -1]) < bound) & np.isfinite(bound)
-        waiting, n_candidates = waiting[~is_settled], _WIDENING * n_candidates
+        is_final = (metric.unreduced(heaps.distances[:, -1]) < bound) & np.isfinite(bound)
+        waiting, n_candidates = waiting[~is_final], _WIDENING * n_candidates
     if len(waiting):
         (distances[waiting],), (rows[waiting],) = brute.search(queries[waiting], k)
     return distances, rows

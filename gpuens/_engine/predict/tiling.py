@@ -43,7 +43,7 @@ _MIN_TASK_WALKS = 400_000
 _FULL = BYTE_VALUES - 1
 
 
-def _deal_out(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+def _group_keys(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
     """Each feature's distinct keys go, in order, into groups of at most `size`.
 
     Return each key's group and place in it, and each group's feature.
@@ -62,7 +62,7 @@ def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
 
     numeric = np.flatnonzero((links >= 0) & ~in_extras(links))
     thresholds = rounded_down(words[numeric].view(np.float64), dtype)
-    ladder, rung, ladder_features = _deal_out(feature_of(links[numeric]), thresholds, _FULL)
+    ladder, rung, ladder_features = _group_keys(feature_of(links[numeric]), thresholds, _FULL)
     ladders = np.full((len(ladder_features), LADDER_SIZE), np.inf, dtype)
     ladders[ladder, GROUP + rung] = thresholds
     ladders[:, :GROUP] = ladders[:, 2 * GROUP - 1 : -GROUP : GROUP]
@@ -73,7 +73,7 @@ def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
     listed = np.flatnonzero((links >= 0) & in_extras(links))
     goes_right = ~subset_members(trees, listed)
     keys = np.packbits(goes_right, axis=1).view(f"V{BYTE_VALUES // 8}")[:, 0]
-    lookup, bit, lookup_features = _deal_out(feature_of(links[listed]), keys, 8)
+    lookup, bit, lookup_features = _group_keys(feature_of(links[listed]), keys, 8)
     bits = np.zeros((len(lookup_features), 8, BYTE_VALUES), bool)
     bits[lookup, bit] = goes_right
     columns[listed], cuts[listed], masks[listed] = 2 * len(ladders) + lookup, 0, 1 << bit

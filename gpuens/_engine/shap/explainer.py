@@ -11,9 +11,9 @@ from ...backend import Device
 from ..data.columns import upload
 from ..predict.prediction import extras_of
 from ..tree.flat import Trees
-from .kernel import SHARE_OUT, TILE, Edge, Model, Stretch, Work
+from .kernel import COMPUTE_SHAP_VALUES, TILE, Edge, Model, Stretch, Work
 
-_GROVE_NODES = 1 << 12
+_BLOCK_NODES = 1 << 12
 
 
 @cache
@@ -33,11 +33,21 @@ class Explainer:
         self.width = min(self.n_levels, trees.n_features + 1)
         rules = np.hstack([_gauss_rule(n + 1) for n in range(self.width // 2 + 1)])
         # A grove must be worth the clearing and adding of its shares.
-        size = max(_GROVE_NODES, trees.n_features * self.n_outputs)
-        groves = np.union1d(trees.starts[np.unique_all(trees.starts // size).indices], len(depths))
-        self.grove_sizes = np.diff(groves)
+        size = max(_BLOCK_NODES, trees.n_features * self.n_outputs)
+        tree_blocks = np.union1d(
+            trees.starts[np.unique_all(trees.starts // size).indices], len(depths)
+        )
+        self.block_sizes = np.diff(tree_blocks)
         entries = leaves.indptr.astype(np.int64), leaves.indices.astype(np.int32), leaves.data
-        self.arrays = trees.nodes, extras_of(trees), depths, trees.weight, *entries, *rules, groves
+        self.arrays = (
+            trees.nodes,
+            extras_of(trees),
+            depths,
+            trees.weight,
+            *entries,
+            *rules,
+            tree_blocks,
+        )
 
     def values(self, device: Device, X: Any) -> np.ndarray:
         """Shape (n_rows, n_features, n_outputs)."""
@@ -52,10 +62,10 @@ class Explainer:
         return result
 
     def _explain(self, device: Device, model: Model, X: Any, most_tasks: int) -> np.ndarray:
-        xp, (n_rows, n_features), n_groves = device.xp, X.shape, len(model.groves) - 1
+        xp, (n_rows, n_features), n_blocks = device.xp, X.shape, len(model.tree_blocks) - 1
         n_tiles = -(-n_rows // TILE)
         wanted = device.tuning.enough_tasks * device.n_workers
-        at_once = min(max(min(wanted, most_tasks) // n_tiles, 1), n_groves)
+        at_once = min(max(min(wanted, most_tasks) // n_tiles, 1), n_blocks)
         n_tasks, shape = at_once * n_tiles, (n_tiles, n_features, self.n_outputs, TILE)
         work = Work(
             X=X,
@@ -68,7 +78,7 @@ class Explainer:
             width=self.width,
             follows=xp.zeros((n_tasks, self.n_levels, TILE), np.uint8),
             products=device.aligned_zeros((n_tasks, self.width, TILE), np.float64),
-            shares=device.aligned_zeros((at_once, *shape), np.float64),
+            contributions=device.aligned_zeros((at_once, *shape), np.float64),
         )
         totals = xp.zeros(shape, np.float64)
         # Too few tasks to fill the device are no faster for it.
@@ -79,17 +89,17 @@ class Explainer:
         )
         per_launch = max(device.tuning.launch_steps // node_steps, 1)
         options = {"value": X.dtype.type, "has_subsets": self.has_subsets}
-        for first in range(0, n_groves, at_once):
+        for first in range(0, n_blocks, at_once):
             n_now, some = (
-                min(at_once, n_groves - first),
-                model._replace(groves=model.groves[first:]),
+                min(at_once, n_blocks - first),
+                model._replace(tree_blocks=model.tree_blocks[first:]),
             )
-            for node in range(0, self.grove_sizes[first : first + n_now].max(), per_launch):
+            for node in range(0, self.block_sizes[first : first + n_now].max(), per_launch):
                 stretch = Stretch(node, per_launch)
-                device.launch(SHARE_OUT, n_now * n_tiles, some, work, stretch, **options)
+                device.launch(COMPUTE_SHAP_VALUES, n_now * n_tiles, some, work, stretch, **options)
                 device.wait()
-            for grove in range(n_now):
-                totals += work.shares[grove]
-            work.shares.fill(0)
+            for tree_block in range(n_now):
+                totals += work.contributions[tree_block]
+            work.contributions.fill(0)
         by_row = totals.transpose(0, 3, 1, 2).reshape(-1, n_features, self.n_outputs)
         return device.to_host(by_row[:n_rows])

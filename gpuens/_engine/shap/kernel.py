@@ -53,7 +53,7 @@ class Model(NamedTuple):
     points: Float64s
     point_weights: Float64s
     #: Each grove's first node, from the launch's first grove on.
-    groves: Int64s
+    tree_blocks: Int64s
     n_outputs: Int64
 
 
@@ -79,7 +79,7 @@ class Work(NamedTuple):
     width: Int64
     follows: UInt8s  # (n_levels, TILE): o
     products: Float64s  # (width, TILE), by point
-    shares: Float64s  # (n_features, n_outputs, TILE), zero at the start
+    contributions: Float64s  # (n_features, n_outputs, TILE), zero at the start
 
 
 class Stretch(NamedTuple):
@@ -103,7 +103,7 @@ def _part_of(work: Work, model: Model, task: Int32) -> Work:
         work.width,
         team.tail(work.follows, levels * TILE),
         team.tail(work.products, task * work.width * TILE),
-        team.tail(work.shares, task * work.n_features * model.n_outputs * TILE),
+        team.tail(work.contributions, task * work.n_features * model.n_outputs * TILE),
     )
 
 
@@ -139,15 +139,15 @@ def _factor(share: Float64, t: Float64, follows: Bool) -> Float64:
     return share * (1 - t) + (t if follows else float64(0))
 
 
-def _claim(share: Float64, t: Float64, follows: Bool) -> Float64:
+def _coefficient(share: Float64, t: Float64, follows: Bool) -> Float64:
     """(o - z) over the feature's own factor."""
     if follows:
         return (1 - share) / _factor(share, t, True)
     return 1 / (t - 1)
 
 
-def _shares_of(model: Model, work: Work, feature: Int64, entry: Int64) -> Float64s:
-    return team.tail(work.shares, (feature * model.n_outputs + model.outputs[entry]) * TILE)
+def _contributions_of(model: Model, work: Work, feature: Int64, entry: Int64) -> Float64s:
+    return team.tail(work.contributions, (feature * model.n_outputs + model.outputs[entry]) * TILE)
 
 
 @vectorized(1)
@@ -168,11 +168,11 @@ def _credit_by_lane(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> Non
             follows = work.follows[int64(lasts[index]) * TILE + row] != 0
             total = float64(0)
             for point in range(n_points):
-                claim = _claim(edge.share, model.points[rule + point], follows)
-                total += work.products[point * TILE + row] * claim
+                coefficient = _coefficient(edge.share, model.points[rule + point], follows)
+                total += work.products[point * TILE + row] * coefficient
             for entry in range(model.first_entries[leaf], model.first_entries[leaf + 1]):
-                shares = _shares_of(model, work, edge.feature, entry)
-                shares[row] += total * model.values[entry]
+                contributions = _contributions_of(model, work, edge.feature, entry)
+                contributions[row] += total * model.values[entry]
 
 
 @vectorized(8)
@@ -212,14 +212,14 @@ def _credit_by_vector(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> N
             sums[row] = 0
         for point in range(n_points):
             t = model.points[rule + point]
-            yes = _claim(edge.share, t, True)
+            yes = _coefficient(edge.share, t, True)
             products = team.tail(work.products, point * TILE)
-            _gather(sums, products, follows, n, yes, _claim(edge.share, t, False))
+            _gather(sums, products, follows, n, yes, _coefficient(edge.share, t, False))
         for entry in range(model.first_entries[leaf], model.first_entries[leaf + 1]):
-            shares = _shares_of(model, work, edge.feature, entry)
+            contributions = _contributions_of(model, work, edge.feature, entry)
             value = model.values[entry]
             for row in range(n):
-                shares[row] += sums[row] * value
+                contributions[row] += sums[row] * value
 
 
 def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
@@ -230,13 +230,13 @@ def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
     _credit_by_lane(model, work, leaf, lasts)
 
 
-def share_out(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
+def compute_shap_values(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
     work = _part_of(whole, model, task)
-    grove = task // whole.n_tiles
+    tree_block = task // whole.n_tiles
     for row in range(team.lane(), work.n_rows, team.size()):
         work.follows[row] = uint8(1)
-    first = model.groves[grove] + stretch.first
-    for node in range(first, min(first + stretch.n, model.groves[grove + 1])):
+    first = model.tree_blocks[tree_block] + stretch.first
+    for node in range(first, min(first + stretch.n, model.tree_blocks[tree_block + 1])):
         depth = int64(model.depths[node])
         if depth > 0:
             _descend(model, work, node, depth)
@@ -249,4 +249,4 @@ def share_out(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
             team.sync()
 
 
-SHARE_OUT = Kernel(share_out, lanes=TILE)
+COMPUTE_SHAP_VALUES = Kernel(compute_shap_values, lanes=TILE)
