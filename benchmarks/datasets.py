@@ -90,11 +90,11 @@ def regression(n_rows: int, n_features: int = 28, seed: int = 0) -> Dataset:
 def queries(n_rows: int, n_features: int = 28, seed: int = 0) -> Dataset:
     """Queries of very unequal sizes, in order, with five grades of which the high ones are rare."""
     rng = np.random.default_rng(seed)
-    X, merit = make_friedman1(2 * n_rows, n_features, noise=2.0, random_state=seed)
+    X, relevance = make_friedman1(2 * n_rows, n_features, noise=2.0, random_state=seed)
     sizes = np.ceil(rng.lognormal(3.3, 1.0, 2 * n_rows)).astype(int)
     qid = np.searchsorted(np.cumsum(sizes), np.arange(2 * n_rows), side="right")
-    merit += 2 * rng.normal(size=len(sizes))[qid]
-    y = np.digitize(merit, np.quantile(merit, [0.5, 0.8, 0.93, 0.98]))
+    relevance += 2 * rng.normal(size=len(sizes))[qid]
+    y = np.digitize(relevance, np.quantile(relevance, [0.5, 0.8, 0.93, 0.98]))
     halves = (half for each in (X.astype(np.float32), y, qid) for half in np.split(each, 2))
     return Dataset(f"{_shape(n_rows, n_features)}, queries", "Ranker", *halves)
 

@@ -23,7 +23,7 @@ _CHOICES = {
     "summand": [np.int32, np.int64, np.int64, np.int64],
     "packed": [False, True, False, False],
     "formula": FORMULAS,
-    "brakes": [False, True],
+    "regularizes_zeros": [False, True],
     "metric": list(range(5)),
     "value": [np.float32, np.float64],
     "sums_too": [False],

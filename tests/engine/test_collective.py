@@ -14,7 +14,7 @@ from gpuens._engine.collective import LOCAL, Communicator, Shard
 from ..helpers import assert_same_trees, make_data, random_weights, roughen
 
 
-class ThreadCrew(Communicator):
+class ThreadCommunicator(Communicator):
     def __init__(self, board, barrier, *plan):
         super().__init__(*plan)
         self.board, self.barrier = board, barrier
@@ -27,13 +27,13 @@ class ThreadCrew(Communicator):
         return incoming
 
 
-def in_crew(function, owners, lengths):
+def on_workers(function, owners, lengths):
     size = max(owners) + 1
     board, barrier = [None] * size, threading.Barrier(size, timeout=200)
 
     def run(rank):
         try:
-            return function(ThreadCrew(board, barrier, rank, size, owners, lengths))
+            return function(ThreadCommunicator(board, barrier, rank, size, owners, lengths))
         except threading.BrokenBarrierError:
             return None
         except BaseException:
@@ -50,7 +50,7 @@ def assert_same_booster(ours, expected):
         np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), err_msg=name)
 
 
-def fit_in_crew(model, data, owners, lengths, devices=("cpu",)):
+def fit_on_workers(model, data, owners, lengths, devices=("cpu",)):
     def fit(comm):
         X, *rest = (each[comm.row_numbers] for each in data)
         own = clone(model).set_params(
@@ -58,7 +58,7 @@ def fit_in_crew(model, data, owners, lengths, devices=("cpu",)):
         )
         return own.fit(Shard(X, comm), *rest)
 
-    return in_crew(fit, owners, lengths)
+    return on_workers(fit, owners, lengths)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -89,18 +89,18 @@ def test_boosting_does_not_depend_on_who_holds_which_rows(seed):
     data = (roughen(X)[order], y[order], weights)[: one_of(2, 3)]
     lengths = np.diff([0, 1, 3, *sorted(rng.choice(np.arange(4, n), 4, replace=False)), n])
     expected = clone(model).set_params(device="cpu").fit(*data)
-    for ours in fit_in_crew(
+    for ours in fit_on_workers(
         model, data, one_of([0, 1, 2, 3, 2, 3, 2], [1, 0, 1, 0, 0, 1, 0]), lengths
     ):
         assert_same_booster(ours, expected)
 
 
-def test_a_gpu_and_a_cpu_make_one_crew(gpu):
+def test_workers_may_mix_a_gpu_and_a_cpu(gpu):
     model = gpuens.GradientBoostingClassifier(n_estimators=2, subsample=0.8, random_state=0)
     X, y = make_data(model, n_rows=900)
     data = roughen(X), y, random_weights(900)
     expected = clone(model).set_params(device="cpu").fit(*data)
-    for ours in fit_in_crew(model, data, [0, 1, 0], [500, 250, 150], (gpu, "cpu")):
+    for ours in fit_on_workers(model, data, [0, 1, 0], [500, 250, 150], (gpu, "cpu")):
         assert_same_booster(ours, expected)
 
     forest = gpuens.RandomForestClassifier(2, max_depth=3, oob_score=True, random_state=0)
@@ -110,7 +110,7 @@ def test_a_gpu_and_a_cpu_make_one_crew(gpu):
         return own.fit(Shard(X[comm.row_numbers], comm), y)
 
     with pytest.warns(UserWarning, match="Some inputs"):
-        shares, whole = in_crew(grow, [0, 1, 0], [500, 250, 150]), forest.fit(X, y)
+        shares, whole = on_workers(grow, [0, 1, 0], [500, 250, 150]), forest.fit(X, y)
     for rank, share in enumerate(shares):
         assert_same_trees(share, whole[rank])
         np.testing.assert_array_equal(share.oob_decision_function_, whole.oob_decision_function_)
@@ -128,4 +128,4 @@ def test_totals_are_accurate_and_shared_alike():
     alone = add_up(LOCAL, ...)
     exact = [math.fsum(values), *(math.fsum(values[labels == each]) for each in range(3))]
     np.testing.assert_allclose(alone, exact, rtol=1e-11)
-    assert in_crew(add_up, [0, 1, 2], [5, 9995, 20_000]) == [alone] * 3
+    assert on_workers(add_up, [0, 1, 2], [5, 9995, 20_000]) == [alone] * 3

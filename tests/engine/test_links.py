@@ -33,8 +33,8 @@ def test_whole_powers_of_two_are_exact():
 def test_softmax_keeps_small_chances_and_takes_any_score():
     scores = np.random.default_rng(0).normal(size=(500, 4)) * np.logspace(-1, 3, 500)[:, None]
     np.testing.assert_allclose(links.softmax(scores), special.softmax(scores, 1), 2e-15, 1e-322)
-    wild = np.array([[np.inf, 0], [-np.inf, 0], [1e308, -1e308]])
-    assert links.softmax(wild).tolist() == [[1, 0], [0, 1], [1, 0]]
+    extreme = np.array([[np.inf, 0], [-np.inf, 0], [1e308, -1e308]])
+    assert links.softmax(extreme).tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
 def print_bits():

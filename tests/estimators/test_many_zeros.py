@@ -8,7 +8,7 @@ from sklearn.metrics import mean_tweedie_deviance
 from gpuens import GradientBoostingRegressor
 from gpuens.losses import Tweedie
 
-from ..engine.test_collective import assert_same_booster, fit_in_crew
+from ..engine.test_collective import assert_same_booster, fit_on_workers
 from ..helpers import assert_same_trees, random_weights
 
 
@@ -76,5 +76,5 @@ def test_a_gpu_and_a_crew_make_the_cpu_s_model(gpu):
     data = *claims(600, 0.05), random_weights(600)
     expected = clone(model.set_params(random_state=0)).set_params(device="cpu").fit(*data)
     assert_same_trees(clone(model).set_params(device=gpu).fit(*data), expected)
-    for ours in fit_in_crew(model, data, [0, 1, 2], [1, 399, 200]):
+    for ours in fit_on_workers(model, data, [0, 1, 2], [1, 399, 200]):
         assert_same_booster(ours, expected)

@@ -17,7 +17,7 @@ from gpuens._engine.boosting import outliers
 from gpuens._engine.collective import LOCAL
 from gpuens.backend import get_device
 
-from ..engine.test_collective import assert_same_booster, fit_in_crew, in_crew
+from ..engine.test_collective import assert_same_booster, fit_on_workers, on_workers
 from ..helpers import assert_same_trees, roughen
 
 
@@ -151,8 +151,8 @@ def test_clean_and_long_tailed_data_has_no_wild_row(n_rows):
     for y in (z, np.sort(z), np.exp(z), np.exp(2 * z), counts * 1.0, counts * np.exp(z), 0 * z):
         weights = rng.lognormal(size=n_rows)
         weights /= weights.max()
-        wild = outliers.wild_rows(y, weights, weights.sum(), 63, LOCAL)
-        assert not len(wild.rows) and not wild.drowns
+        wild = outliers.find_outliers(y, weights, weights.sum(), 63, LOCAL)
+        assert not len(wild.rows) and not wild.needs_wide_sums
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e140])
@@ -162,11 +162,11 @@ def test_wild_rows_are_found_whoever_holds_them(scale):
 
     def find(comm):
         own = comm.row_numbers
-        wild = outliers.wild_rows(scale * y[own], weights[own], weights.sum(), 63, comm)
-        return own[wild.rows].tolist(), wild.drowns
+        wild = outliers.find_outliers(scale * y[own], weights[own], weights.sum(), 63, comm)
+        return own[wild.rows].tolist(), wild.needs_wide_sums
 
-    assert in_crew(find, [0], [40_000]) == [([1, 77, 20_001, 39_999], True)]
-    shares = in_crew(find, [0, 1, 2], [1, 30_000, 9999])
+    assert on_workers(find, [0], [40_000]) == [([1, 77, 20_001, 39_999], True)]
+    shares = on_workers(find, [0, 1, 2], [1, 30_000, 9999])
     assert shares == [([], True), ([1, 77, 20_001], True), ([39_999], True)]
 
 
@@ -190,7 +190,7 @@ def test_a_crew_makes_one_machine_s_model(parameters, n_arrays):
     model = GradientBoostingRegressor(n_estimators=5, random_state=0, **parameters)
     data = spoilt(3000)[:n_arrays]
     expected = clone(model).set_params(device="cpu").fit(*data)
-    for ours in fit_in_crew(model, data, [0, 1, 2, 1], [2, 700, 1298, 1000]):
+    for ours in fit_on_workers(model, data, [0, 1, 2, 1], [2, 700, 1298, 1000]):
         assert_same_booster(ours, expected)
 
 

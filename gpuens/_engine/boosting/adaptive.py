@@ -98,18 +98,18 @@ class AdaptiveRounds:
                 self._once(reweighting.APPORTION_DRAWS, self.draws),
                 self._each_chunk(reweighting.DRAW_ROWS, self.draws),
             ]
-            compare = [self._each_chunk(reweighting.FIND_WORST)]
+            compare = [self._each_chunk(reweighting.FIND_MAX_ERROR)]
         return [
             self._each_chunk(reweighting.WEIGH_ROWS),
             *resample,
             *learn,
             *compare,
             self._each_chunk(reweighting.MEASURE_LOSSES),
-            self._once(reweighting.JUDGE_LEARNER),
+            self._once(reweighting.COMPUTE_ESTIMATOR_WEIGHT),
             self._each_chunk(reweighting.REWEIGH_ROWS),
         ]
 
-    def _verdicts(self, batch: slice) -> list[np.ndarray]:
+    def _errors_and_weights(self, batch: slice) -> list[np.ndarray]:
         return [
             self.device.to_host(each[batch])
             for each in (self.weights.errors, self.weights.estimator_weights)
@@ -119,29 +119,29 @@ class AdaptiveRounds:
         """`learn` is given the rows' weights or counts of draws, and predicts the task's y."""
 
         def call() -> None:
-            offered = self.weights.integers if self.task.n_classes else self.draws.counts
-            predicted = learn(self.device.to_host(offered))
+            sample_weight = self.weights.integers if self.task.n_classes else self.draws.counts
+            predicted = learn(self.device.to_host(sample_weight))
             self.weights.predicted[:] = self.device.to_device(predicted.astype(np.float64))
 
         steps = self._round([call])
         for index in range(len(self.keys)):
             run_steps(self.device, steps)
-            errors, estimator_weights = self._verdicts(slice(index, index + 1))
+            errors, estimator_weights = self._errors_and_weights(slice(index, index + 1))
             yield Batch(errors, estimator_weights, None)
 
-    def _wild_rows(self) -> np.ndarray:
+    def _find_outliers(self) -> np.ndarray:
         task, weights, total = self.task, None, float(len(self.task.y))
         if task.weights is not None:
             weights = task.weights / task.weights.max()
             total = LOCAL.total(weights)
         y = None if task.n_classes else task.y
-        return outliers.wild_rows(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
+        return outliers.find_outliers(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
 
     def with_trees(self, learner: TreeLearner) -> Iterator[Batch]:
         device, task, n_rows = self.device, self.task, len(self.task.y)
         parts = [(learner.X, learner.rows)]
         table, edges = bins.encode(
-            device, parts, learner.categorical, _MAX_BINS, LOCAL, self._wild_rows()
+            device, parts, learner.categorical, _MAX_BINS, LOCAL, self._find_outliers()
         )
         entropy = learner.criterion == "entropy"
         grower = HistGrower(
@@ -159,10 +159,10 @@ class AdaptiveRounds:
         units = Units(self.reach, 1 / np.log(2) if entropy else 1.0)
         if task.n_classes:
             self.weights = self.weights._replace(integers=inputs.gradient_pairs[0, 0])
-            offer = self._once(reweighting.OFFER_WEIGHTS, inputs, units)
+            load = self._once(reweighting.SET_WEIGHT_SCALE, inputs, units)
         else:
-            offer = self._each_chunk(reweighting.OFFER_DRAWS, self.draws, inputs, units)
-        steps = self._round([offer, *grower.round(Scores(self.weights.predicted, 1.0))])
+            load = self._each_chunk(reweighting.LOAD_DRAWS, self.draws, inputs, units)
+        steps = self._round([load, *grower.round(Scores(self.weights.predicted, 1.0))])
         for batch in batches(len(self.keys), grower.capacity):
             grower.rewind(self.keys[batch])
             run_steps(device, steps, batch.stop - batch.start)
@@ -174,5 +174,5 @@ class AdaptiveRounds:
                 origin=task.origin,
                 criterion=learner.criterion if task.n_classes else None,
             )
-            errors, estimator_weights = self._verdicts(batch)
+            errors, estimator_weights = self._errors_and_weights(batch)
             yield Batch(errors, estimator_weights, trees)

@@ -29,9 +29,9 @@ from ..numeric.exact_sums import ExactSums, exact_sum_of, merged, to_float
 from ..numeric.random import derive, fraction, integer_below
 from .chunks import CHUNK, Chunk, chunk_at, n_chunks
 from .formulas import FORMULA, log_sum_exp, softmax
-from .zero_targets import Brakes, braked
+from .zero_targets import ZeroRegularization, regularized
 
-BRAKES: bool = option("brakes")
+REGULARIZES_ZEROS: bool = option("regularizes_zeros")
 
 #: The columns of the totals: loss by role, weight by role, then |gradient| and hessian by output.
 N_ROLES = 3
@@ -68,7 +68,7 @@ class Fit(NamedTuple):
     #: The weight that a round's sample is expected to have.
     sample_weight: Float64
     min_hessian: Float64
-    brakes: Brakes
+    regularization: ZeroRegularization
     l2: Float64
 
 
@@ -106,8 +106,8 @@ def draw_sample(task: Int32, job: Job, fit: Fit) -> None:
     outside = (inside + 1) % fit.n_all_fitted
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         place = int64(fit.places[row]) if fit.has_places else row
-        is_lucky = fraction(derive(key, uint64(place))) < fit.subsample
-        is_drawn = (is_lucky & (place != outside)) | (place == inside)
+        is_sampled = fraction(derive(key, uint64(place))) < fit.subsample
+        is_drawn = (is_sampled & (place != outside)) | (place == inside)
         job.inputs.roles[row] = uint8(IN_BAG if is_drawn else OUT_OF_BAG)
 
 
@@ -127,7 +127,7 @@ def _gradient_pairs_of(job: Job, output: Int32, first: Int64) -> Int64s:
     return team.tail(job.inputs.gradient_pairs, 2 * int64(output) * job.table.n_rows + first)
 
 
-def _note(
+def _store_pair(
     job: Job,
     gradient_pairs: Int64s,
     buffers: _Buffers,
@@ -190,11 +190,11 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
         y = fit.y[chunk.first + i]
         raw = fit.scores[chunk.first + i]
         terms = FORMULA(y, raw, parameter)
-        if BRAKES:
-            terms = braked(terms, y, raw, fit.brakes)
+        if REGULARIZES_ZEROS:
+            terms = regularized(terms, y, raw, fit.regularization)
         buffers.values[i] = terms.value
         hessian = fit.min_hessian if terms.hessian < fit.min_hessian else terms.hessian
-        _note(job, gradient_pairs, buffers, i, terms.gradient, hessian)
+        _store_pair(job, gradient_pairs, buffers, i, terms.gradient, hessian)
     _keep_derivatives(job, fit, task, 0, buffers)
     _keep_losses(job, fit, task, buffers)
 
@@ -213,7 +213,7 @@ def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
         gradient_pairs = _gradient_pairs_of(job, output, chunk.first)
         for i in range(team.lane(), chunk.n, team.size()):
             terms = softmax(y[i] == output, scores[output * n_rows + i], buffers.values[i])
-            _note(job, gradient_pairs, buffers, i, terms.gradient, terms.hessian)
+            _store_pair(job, gradient_pairs, buffers, i, terms.gradient, terms.hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     for i in range(team.lane(), chunk.n, team.size()):
         buffers.values[i] = softmax(True, scores[int64(y[i]) * n_rows + i], buffers.values[i]).value
@@ -230,7 +230,7 @@ def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
         for i in range(team.lane(), chunk.n, team.size()):
             buffers.values[i] = given.values[chunk.first + i]
             hessian = magnitude(given.hessians[first + i])
-            _note(job, gradient_pairs, buffers, i, given.gradients[first + i], hessian)
+            _store_pair(job, gradient_pairs, buffers, i, given.gradients[first + i], hessian)
         _keep_derivatives(job, fit, task, output, buffers)
     _keep_losses(job, fit, task, buffers)
 

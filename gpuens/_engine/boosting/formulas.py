@@ -48,8 +48,8 @@ def absolute_error(y: Float64, raw: Float64, unused: Float64) -> Terms:
     return Terms(magnitude(raw - y), float64(raw > y) - float64(raw < y), 1)
 
 
-def huber(y: Float64, raw: Float64, reach: Float64) -> Terms:
-    slope = clip(raw - y, -reach, reach)
+def huber(y: Float64, raw: Float64, delta: Float64) -> Terms:
+    slope = clip(raw - y, -delta, delta)
     return Terms(slope * (raw - y - slope / 2), slope, 1)
 
 

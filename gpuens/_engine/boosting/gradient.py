@@ -32,7 +32,7 @@ from .derivatives import (
 )
 from .objective import Objective
 from .order_statistics import N_SHARED_STEPS, shared_passes
-from .zero_targets import NO_BRAKES, brakes_for
+from .zero_targets import NO_REGULARIZATION, regularization_for
 
 #: With more rows, 30 bits for a sum leave too few for a row.
 _MAX_PACKED_ROWS = 1 << 24
@@ -92,45 +92,45 @@ class GradientRounds:
         self.n_all_fitted = self.total_weight = task.comm.allreduce_sum(task.n_fitted)
         if task.fitted_weights is not None:
             self.total_weight = task.comm.total(task.fitted_weights)
-        wild = self._wild_rows()
-        self.is_packed = not (wild.drowns or self.n_all_fitted > _MAX_PACKED_ROWS)
+        found = self._find_outliers()
+        self.is_packed = not (found.needs_wide_sums or self.n_all_fitted > _MAX_PACKED_ROWS)
         #: What trees are grown on. Losses and the sizes of nodes keep the task's own weights.
         self.weights, self.l2 = task.weights, task.l2 / task.weight_scale
-        if wild.drowns and task.weights is not None:
+        if found.needs_wide_sums and task.weights is not None:
             fitted, held = np.split(task.weights, [task.n_fitted])
             fitted, self.l2 = outliers.narrow_gaps(fitted, self.l2, task.comm)
             self.weights = np.concatenate([fitted, held])
         table, self.edges = bins.encode(
-            device, task.parts, task.categorical, task.max_bins, task.comm, wild.rows
+            device, task.parts, task.categorical, task.max_bins, task.comm, found.rows
         )
         self.grower = self._grower(table, n_rounds)
         self.fit = fit = self._fit()
         self.history = device.xp.zeros((self.grower.capacity + 1, fit.n_columns), np.float64)
         prepare, objective = self.grower.prepare, task.objective
 
-        derive = objective.evaluation(self.grower, fit)
+        evaluate = objective.evaluation(self.grower, fit)
         record = self._adding_up(History(self.history, True))
         n_tasks = n_chunks(task.n_fitted)
-        aim: list[Step] = (
+        setup: list[Step] = (
             [prepare(derivatives.DRAW_SAMPLE, n_tasks, fit)] if task.subsample < 1 else []
         )
-        reaim: list[Step] = []
-        revalue = []
+        reevaluate: list[Step] = []
+        update_leaves = []
         if objective.leaf_quantile:
             residuals = self._residuals()
-            revalue = self._revaluation(residuals)
+            update_leaves = self._leaf_updates(residuals)
             if objective.inlier_share:
-                aim.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
-                aim += self._shared_steps(quantiles.NARROW_HUBER_REACH, 1, residuals)
-                aim.append(prepare(quantiles.SET_HUBER_REACH, 1, fit, residuals))
-                reaim = [*derive, *self._adding_up(History(self.history, False))]
-        self.opening = [*aim, *derive, *record]
+                setup.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
+                setup += self._shared_steps(quantiles.NARROW_HUBER_DELTA, 1, residuals)
+                setup.append(prepare(quantiles.SET_HUBER_DELTA, 1, fit, residuals))
+                reevaluate = [*evaluate, *self._adding_up(History(self.history, False))]
+        self.initial_steps = [*setup, *evaluate, *record]
         self.round = [
-            *aim,
-            *reaim,
+            *setup,
+            *reevaluate,
             prepare(derivatives.QUANTISE_GRADIENTS, task.n_outputs * n_tasks, fit),
-            *self.grower.round(Scores(fit.scores, self.rate), revalue),
-            *derive,
+            *self.grower.round(Scores(fit.scores, self.rate), update_leaves),
+            *evaluate,
             *record,
         ]
 
@@ -138,11 +138,11 @@ class GradientRounds:
     def rate(self) -> float:
         return self.task.learning_rate * self.task.objective.damping
 
-    def _wild_rows(self) -> outliers.Wild:
+    def _find_outliers(self) -> outliers.Outliers:
         task, most = self.task, bins.most_isolated(self.task.max_bins)
         is_sensitive = task.regresses and not task.objective.leaf_quantile
         y = task.y[: task.n_fitted] if is_sensitive else None
-        return outliers.wild_rows(y, task.fitted_weights, self.total_weight, most, task.comm)
+        return outliers.find_outliers(y, task.fitted_weights, self.total_weight, most, task.comm)
 
     def _grower(self, table: bins.Binned, n_rounds: int) -> HistGrower:
         task, to_device = self.task, self.device.to_device
@@ -185,10 +185,12 @@ class GradientRounds:
         ):
             scores[:, rows] = to_device(start)
         true_weights = None if self.weights is task.weights else task.weights
-        brakes = NO_BRAKES
+        regularization = NO_REGULARIZATION
         if task.objective.brakes_zeros:
-            y, curving = task.y[: task.n_fitted], task.objective.curving
-            brakes = brakes_for(y, task.fitted_weights, self.total_weight, curving, task.comm)
+            y, extra_hessian = task.y[: task.n_fitted], task.objective.curving
+            regularization = regularization_for(
+                y, task.fitted_weights, self.total_weight, extra_hessian, task.comm
+            )
         return Fit(
             y=to_device(task.y),
             weights=None if self.weights is None else to_device(self.weights),
@@ -208,7 +210,7 @@ class GradientRounds:
             subsample=task.subsample,
             sample_weight=task.subsample * self.total_weight,
             min_hessian=task.objective.min_hessian,
-            brakes=brakes,
+            regularization=regularization,
             l2=self.l2,
         )
 
@@ -247,7 +249,7 @@ class GradientRounds:
             blocks=to_device(ends[:-1] << 32 | np.diff(ends)),
             leaf_quantile=task.objective.leaf_quantile,
             inlier_share=task.objective.inlier_share,
-            pulls=xp.zeros((layout.max_nodes, 2), np.int64),
+            deviations=xp.zeros((layout.max_nodes, 2), np.int64),
             passes=shared_passes(self.device, n_shared),
             shared_from_rows=self.device.tuning.rows_per_task if n_parts > 1 else task.n_fitted,
             n_parts=n_parts,
@@ -268,17 +270,17 @@ class GradientRounds:
             for x in range(N_SHARED_STEPS)
         ]
 
-    def _revaluation(self, residuals: quantiles.Residuals) -> list[Launch]:
+    def _leaf_updates(self, residuals: quantiles.Residuals) -> list[Launch]:
         prepare, n_teams = self.grower.prepare, residuals.n_leaf_teams
         n_blocks = self.grower.layout.n_blocks
         launches = [prepare(quantiles.GATHER_RESIDUALS, n_blocks, self.fit, residuals)]
         if residuals.n_parts > 1:
             launches += self._shared_steps(quantiles.NARROW_LEAVES, n_teams, residuals)
-        launches.append(prepare(quantiles.REVALUE_LEAVES, n_teams, residuals))
+        launches.append(prepare(quantiles.SET_LEAF_QUANTILES, n_teams, residuals))
         if residuals.inlier_share:
             n_tasks = n_teams * residuals.n_parts
-            launches.append(prepare(quantiles.SUM_PULLS, n_tasks, self.fit, residuals))
-            launches.append(prepare(quantiles.PULL_LEAVES, 1, self.fit, residuals))
+            launches.append(prepare(quantiles.SUM_DEVIATIONS, n_tasks, self.fit, residuals))
+            launches.append(prepare(quantiles.SHIFT_HUBER_LEAVES, 1, self.fit, residuals))
         if self.task.limits.monotonic_cst is not None:
             launches.append(prepare(quantiles.ENFORCE_MONOTONIC_CST, 1))
         return launches
@@ -292,7 +294,7 @@ class GradientRounds:
             n_rounds = batch.stop - batch.start
             self.grower.rewind(keys[batch])
             if batch.start == 0:
-                run_steps(self.device, self.opening)
+                run_steps(self.device, self.initial_steps)
             run_steps(self.device, self.round, n_rounds)
             history = self.device.to_host(self.history[: n_rounds + 1])
             if not np.isfinite(history[:, DERIVATIVES:]).all():

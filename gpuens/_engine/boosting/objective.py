@@ -11,7 +11,7 @@ from ..hist_grower.grower import Step
 from . import derivatives
 from .chunks import n_chunks
 from .derivatives import Fit, Given
-from .zero_targets import NO_BRAKES
+from .zero_targets import NO_REGULARIZATION
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Objective:
     damping: float = 1.0
     #: Keeps rows on which the loss is nearly straight from winning splits with huge steps.
     min_hessian: float = 0.0
-    #: Whether zeros could drag scores down without end, and `Brakes.curving` if all rows are zeros.
+    #: Whether zero targets could drag scores down without end, and so need `ZeroRegularization`;
+    #: and its `extra_hessian` if all targets were zero.
     brakes_zeros: bool = False
     curving: float = 0.0
     #: What is reported, as a multiple of the loss.
@@ -41,7 +42,7 @@ def _n_tasks(grower: HistGrower) -> int:
 
 
 def by_formula(formula: Callable[..., Any], grower: HistGrower, fit: Fit) -> list[Step]:
-    options = {"formula": formula, "brakes": fit.brakes != NO_BRAKES}
+    options = {"formula": formula, "regularizes_zeros": fit.regularization != NO_REGULARIZATION}
     return [grower.prepare(derivatives.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
 
 

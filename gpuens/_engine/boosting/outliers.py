@@ -13,7 +13,7 @@ import numpy as np
 
 from ..collective import Communicator
 
-_WILD_SHARE = 1 / 8
+_OUTLIER_SHARE = 1 / 8
 #: Among fewer rows, chance alone gives one that share. It must then be 256 times their mean.
 _MANY_ROWS = 2048
 #: A long tail is not wild, and held-out rows are better served if its end stays in wide bins. So
@@ -22,9 +22,9 @@ _BEYOND_NEXT, _BEYOND_TAILS = 4, 1024
 _SAMPLED_ROWS, _SAMPLED_ONE_IN = 8192, 32
 
 #: A wild target costs the others too many bits if its distance is this many times all theirs.
-_DROWNING_DISTANCE = 8
+_WIDE_SUMS_DISTANCE = 8
 #: A weight is starved if it is below both these shares: of the total, and of the mean.
-_STARVED_OF_TOTAL, _STARVED_OF_MEAN = 2.0**-22, 1 / 32
+_TINY_OF_TOTAL, _TINY_OF_MEAN = 2.0**-22, 1 / 32
 #: Light rows matter if more than this share of the rows is light.
 _LIGHT_SHARE = 1 / 4
 #: The widest of these gaps is left that keeps all weights within `_RANGE_BITS` of the light rows'.
@@ -34,14 +34,14 @@ _LOWEST_EXPONENT = -1021
 _NO_ROWS = np.empty(0, np.intp)
 
 
-class Wild(NamedTuple):
+class Outliers(NamedTuple):
     #: This member's, ascending.
     rows: np.ndarray
     #: The other rows' amounts need more than a packed sum's bits.
-    drowns: bool
+    needs_wide_sums: bool
 
 
-_NOTHING = Wild(_NO_ROWS, False)
+_NOTHING = Outliers(_NO_ROWS, False)
 
 
 def _outermost(values: np.ndarray, n: int, sign: int, comm: Communicator) -> np.ndarray:
@@ -54,8 +54,8 @@ def _outermost(values: np.ndarray, n: int, sign: int, comm: Communicator) -> np.
     return sign * np.sort(np.concatenate(comm.allgather(np.sort(sign * own)[-n:])))[::-1][:n]
 
 
-def _wild_share(n_rows: int) -> float:
-    return _WILD_SHARE * max(_MANY_ROWS / n_rows, 1)
+def _outlier_share(n_rows: int) -> float:
+    return _OUTLIER_SHARE * max(_MANY_ROWS / n_rows, 1)
 
 
 def _dominant(sizes: np.ndarray, most: int, comm: Communicator) -> np.ndarray:
@@ -65,9 +65,9 @@ def _dominant(sizes: np.ndarray, most: int, comm: Communicator) -> np.ndarray:
     excess = top[:-1] - top[-1]
     later = np.append(np.cumsum(excess[:0:-1])[::-1], 0)
     lesser = comm.total(np.minimum(sizes, top[-1])) + later
-    share = _wild_share(comm.allreduce_sum(np.count_nonzero(sizes)))
-    wild = top[:-1][(excess > 0) & (top[:-1] > share * lesser)]
-    return np.flatnonzero(sizes >= wild[-1]) if len(wild) else _NO_ROWS
+    share = _outlier_share(comm.allreduce_sum(np.count_nonzero(sizes)))
+    outlying = top[:-1][(excess > 0) & (top[:-1] > share * lesser)]
+    return np.flatnonzero(sizes >= outlying[-1]) if len(outlying) else _NO_ROWS
 
 
 def _least_scatter(y: np.ndarray, reach: float, n_left_out: int) -> float:
@@ -89,12 +89,15 @@ def _has_a_break(lowest: np.ndarray, highest: np.ndarray) -> bool:
     return bool(out[0] > 0 and (out[1:] / out[:-1] > (out[:-1] / out[0]).clip(_BEYOND_NEXT)).any())
 
 
-def _wild_targets(y: np.ndarray, most: int, comm: Communicator) -> Wild:
+def _outlying_targets(y: np.ndarray, most: int, comm: Communicator) -> Outliers:
     n_rows = comm.allreduce_sum(len(y))
     if not 0 < 2 * most < n_rows:
         return _NOTHING
     reach = comm.allreduce_max(y.max(initial=-np.inf)) - comm.allreduce_min(y.min(initial=np.inf))
-    if reach == 0 or _wild_share(n_rows) * comm.allreduce_max(_least_scatter(y, reach, most)) > 1:
+    if (
+        reach == 0
+        or _outlier_share(n_rows) * comm.allreduce_max(_least_scatter(y, reach, most)) > 1
+    ):
         return _NOTHING
     lowest, highest = (_outermost(y, most + 1, sign, comm) for sign in (-1, 1))
     if not _has_a_break(lowest, highest):
@@ -107,31 +110,33 @@ def _wild_targets(y: np.ndarray, most: int, comm: Communicator) -> Wild:
         return _NOTHING
     own = comm.total(distances[rows])
     distances[rows] = 0
-    return Wild(rows, own > _DROWNING_DISTANCE * comm.total(distances))
+    return Outliers(rows, own > _WIDE_SUMS_DISTANCE * comm.total(distances))
 
 
-def _wild_weights(weights: np.ndarray, total: float, most: int, comm: Communicator) -> Wild:
+def _outlying_weights(weights: np.ndarray, total: float, most: int, comm: Communicator) -> Outliers:
     n_rows, rows = comm.allreduce_sum(len(weights)), _NO_ROWS
-    if 0 < 2 * most < n_rows and _wild_share(n_rows) * (total - most) < 1:
+    if 0 < 2 * most < n_rows and _outlier_share(n_rows) * (total - most) < 1:
         rows = _dominant(weights, most, comm)
-    starved = weights < total * min(_STARVED_OF_TOTAL, _STARVED_OF_MEAN / n_rows)
-    return Wild(rows, bool(comm.allreduce_sum(np.count_nonzero(starved)) > _LIGHT_SHARE * n_rows))
+    is_tiny = weights < total * min(_TINY_OF_TOTAL, _TINY_OF_MEAN / n_rows)
+    return Outliers(
+        rows, bool(comm.allreduce_sum(np.count_nonzero(is_tiny)) > _LIGHT_SHARE * n_rows)
+    )
 
 
-def wild_rows(
+def find_outliers(
     y: np.ndarray | None,
     weights: np.ndarray | None,
     total_weight: float,
     most: int,
     comm: Communicator,
-) -> Wild:
+) -> Outliers:
     """Collective: at most `most` rows, by their targets or their weights, which are at most 1."""
     heavy = far = _NOTHING
     if weights is not None:
-        heavy = _wild_weights(weights, total_weight, most, comm)
+        heavy = _outlying_weights(weights, total_weight, most, comm)
     if y is not None:
-        far = _wild_targets(y, most - comm.allreduce_sum(len(heavy.rows)), comm)
-    return Wild(np.union1d(heavy.rows, far.rows), heavy.drowns or far.drowns)
+        far = _outlying_targets(y, most - comm.allreduce_sum(len(heavy.rows)), comm)
+    return Outliers(np.union1d(heavy.rows, far.rows), heavy.needs_wide_sums or far.needs_wide_sums)
 
 
 def _lowerings(counts: np.ndarray, l2: float, gap_bits: int) -> tuple[np.ndarray, bool]:

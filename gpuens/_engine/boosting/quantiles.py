@@ -39,7 +39,7 @@ class Residuals(NamedTuple):
     #: For Huber's loss, the share of the residuals that count as inliers; else 0.
     inlier_share: Float64
     #: By node: the weighted sum of the distances from its value, and the weight. Zero at rest.
-    pulls: Int64s
+    deviations: Int64s
     passes: SharedPasses
     #: A leaf of more rows than this is cut into `n_parts`.
     shared_from_rows: Int64
@@ -68,15 +68,15 @@ def _all_rows(job: Job, residuals: Residuals) -> Sample:
     return Sample(residuals.values, residuals.weights, residuals.blocks, 1, job.layout.n_blocks)
 
 
-def narrow_huber_reach(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+def narrow_huber_delta(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
     part = part_of(_all_rows(job, residuals), task, step.n_parts)
     take_shared_step(part, residuals.inlier_share, residuals.passes, step.number)
 
 
-def set_huber_reach(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
-    reach = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
+def set_huber_delta(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    delta = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
     if team.lane() == 0:
-        fit.parameter[0] = reach
+        fit.parameter[0] = delta
 
 
 def gather_residuals(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
@@ -114,7 +114,7 @@ def narrow_leaves(task: Int32, job: Job, residuals: Residuals, step: Step) -> No
             take_shared_step(part, residuals.leaf_quantile, passes, step.number)
 
 
-def revalue_leaves(task: Int32, job: Job, residuals: Residuals) -> None:
+def set_leaf_quantiles(task: Int32, job: Job, residuals: Residuals) -> None:
     tree = current_tree(job, 0)
     for node in range(task, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
         if _is_leaf(tree, node):
@@ -128,41 +128,43 @@ def revalue_leaves(task: Int32, job: Job, residuals: Residuals) -> None:
                 tree.store.values[node] = value
 
 
-def _add_pulls(sample: Sample, centre: Float64, reach: Float64, pulls: Int64s) -> None:
-    """Distances from `centre` are held within `reach`, and count as shares of it."""
+def _add_deviations(sample: Sample, centre: Float64, delta: Float64, deviations: Int64s) -> None:
+    """Distances from `centre` are held within `delta`, and count as shares of it."""
     total = int64(0)
     weight = int64(0)
     for index in range(sample.n_spans):
         for i in range(first_of(sample, index) + team.lane(), last_of(sample, index), team.size()):
-            share = clip(sample.values[i] - centre, -reach, reach) / reach
+            share = clip(sample.values[i] - centre, -delta, delta) / delta
             total += int64(share * float64(sample.weights[i]))
             weight += sample.weights[i]
     total = team.sum(total)
     weight = team.sum(weight)
     if team.lane() == 0:
-        team.global_add(pulls, 0, total)
-        team.global_add(pulls, 1, weight)
+        team.global_add(deviations, 0, total)
+        team.global_add(deviations, 1, weight)
 
 
-def sum_pulls(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+def sum_deviations(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
     tree = current_tree(job, 0)
     n_parts = residuals.n_parts
     for node in range(task // n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
         if _is_leaf(tree, node) and fit.parameter[0] > 0:
             part = part_of(_rows_of(job, tree, residuals, node), task % n_parts, n_parts)
-            pulls = team.tail(residuals.pulls, 2 * int64(node))
-            _add_pulls(part, tree.store.values[node], fit.parameter[0], pulls)
+            deviations = team.tail(residuals.deviations, 2 * int64(node))
+            _add_deviations(part, tree.store.values[node], fit.parameter[0], deviations)
 
 
-def pull_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+def shift_huber_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
     """Huber's leaf is the median, plus the mean of the clipped distances from it."""
     tree = current_tree(job, 0)
     for node in range(team.lane(), tree.work.progress[0].n_nodes, team.size()):
-        pulls = team.tail(residuals.pulls, 2 * int64(node))
-        if pulls[1] > 0:
-            tree.store.values[node] += fit.parameter[0] * (float64(pulls[0]) / float64(pulls[1]))
-            pulls[0] = 0
-            pulls[1] = 0
+        deviations = team.tail(residuals.deviations, 2 * int64(node))
+        if deviations[1] > 0:
+            tree.store.values[node] += fit.parameter[0] * (
+                float64(deviations[0]) / float64(deviations[1])
+            )
+            deviations[0] = 0
+            deviations[1] = 0
 
 
 def enforce_monotonic_cst(task: Int32, job: Job) -> None:
@@ -195,11 +197,11 @@ def enforce_monotonic_cst(task: Int32, job: Job) -> None:
 
 
 GATHER_DISTANCES = Kernel(gather_distances, lanes=256)
-NARROW_HUBER_REACH = Kernel(narrow_huber_reach, lanes=256)
-SET_HUBER_REACH = Kernel(set_huber_reach, lanes=256)
+NARROW_HUBER_DELTA = Kernel(narrow_huber_delta, lanes=256)
+SET_HUBER_DELTA = Kernel(set_huber_delta, lanes=256)
 GATHER_RESIDUALS = Kernel(gather_residuals, lanes=256)
 NARROW_LEAVES = Kernel(narrow_leaves, lanes=256)
-REVALUE_LEAVES = Kernel(revalue_leaves, lanes=256)
-SUM_PULLS = Kernel(sum_pulls, lanes=256)
-PULL_LEAVES = Kernel(pull_leaves, lanes=256)
+SET_LEAF_QUANTILES = Kernel(set_leaf_quantiles, lanes=256)
+SUM_DEVIATIONS = Kernel(sum_deviations, lanes=256)
+SHIFT_HUBER_LEAVES = Kernel(shift_huber_leaves, lanes=256)
 ENFORCE_MONOTONIC_CST = Kernel(enforce_monotonic_cst)

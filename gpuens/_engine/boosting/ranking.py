@@ -50,62 +50,62 @@ class Queries(NamedTuple):
     #: Room, by row.
     keys: Int64s
     places: Int32s
-    leaders: Int32s
+    top_rows: Int32s
     own_discounts: Float64s
     odds: Float64s
-    pulls: Float64s
-    curves: Float64s
+    lambdas: Float64s
+    pair_hessians: Float64s
 
 
-def _rank_leaders(queries: Queries, first: Int64, n: Int32, n_leaders: Int32) -> None:
+def _rank_top_rows(queries: Queries, first: Int64, n: Int32, n_top: Int32) -> None:
     """Take the highest key out, time after time."""
     keys = team.tail(queries.keys, first)
-    for place in range(n_leaders):
+    for place in range(n_top):
         top = _LAST
         for i in range(team.lane(), n, team.size()):
             top = max(top, keys[i])
         top = team.max(top)
-        leader = n
+        top_row = n
         for i in range(team.lane(), n, team.size()):
-            leader = min(leader, i if keys[i] == top else n)
-        leader = team.min(leader)
-        if team.lane() == leader % team.size():
-            keys[leader] = _LAST
-            queries.places[first + leader] = place
-            queries.own_discounts[first + leader] = queries.discounts[place]
-            queries.leaders[first + place] = leader
+            top_row = min(top_row, i if keys[i] == top else n)
+        top_row = team.min(top_row)
+        if team.lane() == top_row % team.size():
+            keys[top_row] = _LAST
+            queries.places[first + top_row] = place
+            queries.own_discounts[first + top_row] = queries.discounts[place]
+            queries.top_rows[first + place] = top_row
     team.sync()
 
 
-def _pull_pairs(
+def _add_pair_gradients(
     fit: Fit, given: Given, queries: Queries, first: Int64, n: Int32, place: Int32
 ) -> Float64:
     """Between the row at this place and those below it. Return the sum of the pulls' sizes."""
-    leader = first + queries.leaders[first + place]
-    gain = fit.y[leader]
-    score = fit.scores[leader]
-    odds = queries.odds[leader]
+    top_row = first + queries.top_rows[first + place]
+    gain = fit.y[top_row]
+    score = fit.scores[top_row]
+    odds = queries.odds[top_row]
     discount = queries.discounts[place]
-    pulls = team.tail(queries.pulls, first)
-    curves = team.tail(queries.curves, first)
+    lambdas = team.tail(queries.lambdas, first)
+    pair_hessians = team.tail(queries.pair_hessians, first)
     for i in range(team.lane(), n, team.size()):
         row = first + i
-        stake = (gain - fit.y[row]) * (discount - queries.own_discounts[row])
-        stake = stake if queries.places[row] > place else float64(0)
-        stake /= _SOFTENING + magnitude(score - fit.scores[row])
-        upset = (queries.odds[row] if stake > 0 else odds) / (odds + queries.odds[row])
-        pulls[i] = stake * upset
-        curves[i] = magnitude(pulls[i]) * (1 - upset)
-        given.gradients[row] += pulls[i]
-        given.hessians[row] += curves[i]
-    pull = exact_sum(pulls, n)
-    curve = exact_sum(curves, n)
-    if team.lane() == (leader - first) % team.size():
-        given.gradients[leader] -= pull
-        given.hessians[leader] += curve
+        pair_weight = (gain - fit.y[row]) * (discount - queries.own_discounts[row])
+        pair_weight = pair_weight if queries.places[row] > place else float64(0)
+        pair_weight /= _SOFTENING + magnitude(score - fit.scores[row])
+        chance_wrong = (queries.odds[row] if pair_weight > 0 else odds) / (odds + queries.odds[row])
+        lambdas[i] = pair_weight * chance_wrong
+        pair_hessians[i] = magnitude(lambdas[i]) * (1 - chance_wrong)
+        given.gradients[row] += lambdas[i]
+        given.hessians[row] += pair_hessians[i]
+    sum_lambdas = exact_sum(lambdas, n)
+    sum_hessians = exact_sum(pair_hessians, n)
+    if team.lane() == (top_row - first) % team.size():
+        given.gradients[top_row] -= sum_lambdas
+        given.hessians[top_row] += sum_hessians
     for i in range(team.lane(), n, team.size()):
-        pulls[i] = magnitude(pulls[i])
-    return exact_sum(pulls, n)
+        lambdas[i] = magnitude(lambdas[i])
+    return exact_sum(lambdas, n)
 
 
 def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
@@ -118,21 +118,23 @@ def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
         queries.own_discounts[row] = 0
         given.gradients[row] = 0
         given.hessians[row] = 0
-    n_leaders = min(n, queries.n_places)
-    _rank_leaders(queries, first, n, n_leaders)
-    top = fit.scores[first + queries.leaders[first]]
+    n_top = min(n, queries.n_places)
+    _rank_top_rows(queries, first, n, n_top)
+    top = fit.scores[first + queries.top_rows[first]]
     for row in range(first + team.lane(), first + n, team.size()):
         queries.odds[row] = exp(fit.scores[row] - top)
     team.sync()
 
-    strength = float64(0)
+    total_lambda = float64(0)
     ndcg = float64(0)
-    for place in range(n_leaders):
-        strength += 2 * _pull_pairs(fit, given, queries, first, n, place)
+    for place in range(n_top):
+        total_lambda += 2 * _add_pair_gradients(fit, given, queries, first, n, place)
         if place < queries.n_scored:
-            ndcg += fit.y[first + queries.leaders[first + place]] * queries.discounts[place]
+            ndcg += fit.y[first + queries.top_rows[first + place]] * queries.discounts[place]
     # So that a query with many wrong pairs does not drown the others.
-    damping = log(1 + strength) / log(float64(2)) / strength if strength > 0 else float64(0)
+    damping = (
+        log(1 + total_lambda) / log(float64(2)) / total_lambda if total_lambda > 0 else float64(0)
+    )
     loss = 1 - ndcg * queries.rescales[task] if queries.rescales[task] > 0 else float64(0)
     for row in range(first + team.lane(), first + n, team.size()):
         given.gradients[row] *= damping

@@ -29,7 +29,7 @@ from .chunks import CHUNK, chunk_at, n_chunks
 MISCLASSIFICATION, LINEAR, SQUARE, EXPONENTIAL = range(4)
 
 #: What tasks add to or raise. Floats are there as their bits.
-HEAVIEST, WEIGHT, WORST, WRONG, ROUND, N_TOTALS = range(6)
+HEAVIEST, WEIGHT, MAX_ERROR, WEIGHTED_LOSS, ROUND, N_TOTALS = range(6)
 
 _MAX_LOG_WEIGHT = float64(1e300)
 _SUM_BITS = 62
@@ -137,7 +137,7 @@ def draw_rows(task: Int32, weights: Weights, draws: Draws) -> None:
             team.add(counts, found[i], 1)
 
 
-def offer_weights(task: Int32, weights: Weights, inputs: Inputs, units: Units) -> None:
+def set_weight_scale(task: Int32, weights: Weights, inputs: Inputs, units: Units) -> None:
     """A classifying tree reads the integers themselves, and needs only their unit."""
     if team.lane() == 0:
         inputs.scales[0] = Scale(1, units.impurity / float64(weights.totals[WEIGHT]), 0)
@@ -147,7 +147,7 @@ def target_bits(row_bits: Int32) -> Int32:
     return min(_SUM_BITS - row_bits, 50)
 
 
-def offer_draws(task: Int32, weights: Weights, draws: Draws, inputs: Inputs, units: Units) -> None:
+def load_draws(task: Int32, weights: Weights, draws: Draws, inputs: Inputs, units: Units) -> None:
     chunk = chunk_at(task, weights.n_rows)
     bits = target_bits(team.bit_length(weights.n_rows))
     scale = power_of_two(bits - exponent_above(units.reach) if units.reach > 0 else int32(0))
@@ -166,46 +166,48 @@ def _distance(weights: Weights, row: Int64) -> Float64:
     return distance if distance > weights.tolerance else float64(0)
 
 
-def find_worst(task: Int32, weights: Weights) -> None:
+def find_max_error(task: Int32, weights: Weights) -> None:
     chunk = chunk_at(task, weights.n_rows)
-    worst = int64(0)
+    max_error = int64(0)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
-        worst = max(worst, team.to_bits(_distance(weights, row)))
-    worst = team.max(worst)
+        max_error = max(max_error, team.to_bits(_distance(weights, row)))
+    max_error = team.max(max_error)
     if team.lane() == 0:
-        team.global_max(weights.totals, WORST, worst)
+        team.global_max(weights.totals, MAX_ERROR, max_error)
 
 
 def measure_losses(task: Int32, weights: Weights) -> None:
     """Each row's loss, from 0 to 1, takes the place of its prediction."""
     chunk = chunk_at(task, weights.n_rows)
-    worst = team.from_bits(weights.totals[WORST])
-    wrong = int64(0)
+    max_error = team.from_bits(weights.totals[MAX_ERROR])
+    weighted_loss = int64(0)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         loss = float64(weights.predicted[row] != weights.y[row])
         if weights.loss != MISCLASSIFICATION:
-            loss = _distance(weights, row) / worst if worst > 0 else float64(0)
+            loss = _distance(weights, row) / max_error if max_error > 0 else float64(0)
             if weights.loss == SQUARE:
                 loss *= loss
             if weights.loss == EXPONENTIAL:
                 loss = 1 - exp(-loss)
         weights.predicted[row] = loss
-        wrong += max(int64(loss * float64(weights.integers[row])), int64(loss > 0))
-    wrong = team.sum(wrong)
+        weighted_loss += max(int64(loss * float64(weights.integers[row])), int64(loss > 0))
+    weighted_loss = team.sum(weighted_loss)
     if team.lane() == 0:
-        team.global_add(weights.totals, WRONG, wrong)
+        team.global_add(weights.totals, WEIGHTED_LOSS, weighted_loss)
 
 
-def judge_learner(task: Int32, weights: Weights) -> None:
+def compute_estimator_weight(task: Int32, weights: Weights) -> None:
     """A perfect learner, or one no better than chance, gets no say; the host stops there."""
     if team.lane() == 0:
         totals = weights.totals
-        error = float64(totals[WRONG]) / float64(totals[WEIGHT])
-        say = float64(0)
+        error = float64(totals[WEIGHTED_LOSS]) / float64(totals[WEIGHT])
+        estimator_weight = float64(0)
         if error > 0 and error < 1 - 1 / float64(weights.n_classes):
-            say = weights.learning_rate * log((1 - error) / error * float64(weights.n_classes - 1))
+            estimator_weight = weights.learning_rate * log(
+                (1 - error) / error * float64(weights.n_classes - 1)
+            )
         weights.errors[totals[ROUND]] = error
-        weights.estimator_weights[totals[ROUND]] = clip(say, 0, _MAX_LOG_WEIGHT)
+        weights.estimator_weights[totals[ROUND]] = clip(estimator_weight, 0, _MAX_LOG_WEIGHT)
         totals[ROUND] += 1
         for index in range(ROUND):
             totals[index] = 0
@@ -213,11 +215,11 @@ def judge_learner(task: Int32, weights: Weights) -> None:
 
 def reweigh_rows(task: Int32, weights: Weights) -> None:
     chunk = chunk_at(task, weights.n_rows)
-    say = weights.estimator_weights[weights.totals[ROUND] - 1]
+    estimator_weight = weights.estimator_weights[weights.totals[ROUND] - 1]
     heaviest = int64(0)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         weights.logs[row] = clip(
-            weights.logs[row] + say * weights.predicted[row], 0, _MAX_LOG_WEIGHT
+            weights.logs[row] + estimator_weight * weights.predicted[row], 0, _MAX_LOG_WEIGHT
         )
         weights.predicted[row] = 0
         heaviest = max(heaviest, team.to_bits(weights.logs[row]))
@@ -238,9 +240,9 @@ TAKE_LOGARITHMS = Kernel(take_logarithms, lanes=256)
 WEIGH_ROWS = Kernel(weigh_rows, lanes=256)
 APPORTION_DRAWS = Kernel(apportion_draws, lanes=256)
 DRAW_ROWS = Kernel(draw_rows, lanes=256)
-OFFER_WEIGHTS = Kernel(offer_weights)
-OFFER_DRAWS = Kernel(offer_draws, lanes=256)
-FIND_WORST = Kernel(find_worst, lanes=256)
+SET_WEIGHT_SCALE = Kernel(set_weight_scale)
+LOAD_DRAWS = Kernel(load_draws, lanes=256)
+FIND_MAX_ERROR = Kernel(find_max_error, lanes=256)
 MEASURE_LOSSES = Kernel(measure_losses, lanes=256)
-JUDGE_LEARNER = Kernel(judge_learner)
+COMPUTE_ESTIMATOR_WEIGHT = Kernel(compute_estimator_weight)
 REWEIGH_ROWS = Kernel(reweigh_rows, lanes=256)

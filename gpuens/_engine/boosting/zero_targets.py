@@ -19,26 +19,26 @@ from .formulas import Terms
 _FLOOR, _FLOOR_POWER = 0.01, 6
 
 
-class Brakes(NamedTuple):
+class ZeroRegularization(NamedTuple):
     #: The target that counts as zero: the lowest, since a tiny amount often stands in for it.
     zero: Float64
     lowest_score: Float64
     #: This much of a positive gradient is added to the hessian. With `power - 1` of it, the hessian
     #: would be its expected value.
-    curving: Float64
+    extra_hessian: Float64
 
 
-NO_BRAKES = Brakes(0.0, -inf, 0.0)
+NO_REGULARIZATION = ZeroRegularization(0.0, -inf, 0.0)
 
 
-def brakes_for(
+def regularization_for(
     y: np.ndarray,
     weights: np.ndarray | None,
     total_weight: float,
-    curving: float,
+    extra_hessian: float,
     comm: Communicator,
-) -> Brakes:
-    """Collective. `curving` is that for nothing but zeros."""
+) -> ZeroRegularization:
+    """Collective. `extra_hessian` is that for nothing but zeros."""
     zero = float(comm.allreduce_min(y.min(initial=inf)))
     is_zero = y == zero
     n_zeros = (
@@ -49,17 +49,23 @@ def brakes_for(
     share = n_zeros / total_weight
     of_mean = _FLOOR * share**_FLOOR_POWER
     if of_mean * comm.allreduce_max(y.max(initial=0)) <= zero:
-        return NO_BRAKES
+        return NO_REGULARIZATION
     floor = of_mean * comm.total(y if weights is None else y * weights) / total_weight
     # Towards a power of 2 a zero's own hessian vanishes, and a few zeros need all the curving.
-    curving *= share ** (2 * (1 - curving) ** 2)
-    return Brakes(zero, log(floor), curving) if floor > zero else NO_BRAKES
+    extra_hessian *= share ** (2 * (1 - extra_hessian) ** 2)
+    return (
+        ZeroRegularization(zero, log(floor), extra_hessian) if floor > zero else NO_REGULARIZATION
+    )
 
 
-def braked(terms: Terms, y: Float64, raw: Float64, brakes: Brakes) -> Terms:
+def regularized(
+    terms: Terms, y: Float64, raw: Float64, regularization: ZeroRegularization
+) -> Terms:
     """A zero's pull fades towards the floor, and below it turns round."""
-    height = raw - brakes.lowest_score
+    height = raw - regularization.lowest_score
     faded = magnitude(terms.gradient) * clip(height, -1, 1)
-    gradient = faded if (y == brakes.zero) & (height < 1) else terms.gradient
-    pull = terms.gradient if terms.gradient > 0 else float64(0)
-    return Terms(terms.value, gradient, terms.hessian + brakes.curving * pull)
+    gradient = faded if (y == regularization.zero) & (height < 1) else terms.gradient
+    positive_gradient = terms.gradient if terms.gradient > 0 else float64(0)
+    return Terms(
+        terms.value, gradient, terms.hessian + regularization.extra_hessian * positive_gradient
+    )

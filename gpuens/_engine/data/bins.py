@@ -277,13 +277,13 @@ def _agree_on_edges(
     """Each column's values go to one member. They travel sorted, and so apart from their rows."""
     categorical, isolated = device.to_host(edges.categorical), device.to_host(edges.isolated)
 
-    def digest(pieces: list[np.ndarray], part: slice) -> list[np.ndarray]:
+    def combine(pieces: list[np.ndarray], part: slice) -> list[np.ndarray]:
         columns = np.concatenate(pieces, axis=1).T
         own = _no_edges(device, categorical[part], edges.max_bins, isolated[part])
         map_columns(device, columns, np.arange(len(columns)), partial(_decide_edges, own))
         return [device.to_host(own.values), device.to_host(own.n_bins)]
 
-    found = reduce_columns(comm, X, lambda columns: np.sort(columns[rows].T.copy()), digest)
+    found = reduce_columns(comm, X, lambda columns: np.sort(columns[rows].T.copy()), combine)
     edges.values[...], edges.n_bins[...] = (
         device.to_device(np.concatenate(each)) for each in zip(*found, strict=True)
     )

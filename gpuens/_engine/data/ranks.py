@@ -186,16 +186,16 @@ def _encode_columns(
     return ranks, map_columns(device, X, rows, encode_part)
 
 
-def _encode_in_crew(
+def _encode_distributed(
     device: Device, X: Shard, rows: Any, categorical: np.ndarray
 ) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
     """Each member encodes some of the columns, and all get the results."""
 
-    def digest(pieces: list[np.ndarray], part: slice) -> Any:
+    def combine(pieces: list[np.ndarray], part: slice) -> Any:
         ranks, blocks = _encode_columns(device, X.comm.in_order(pieces), rows, categorical[part])
         return device.to_host(ranks), [(own, device.to_host(values)) for own, values in blocks]
 
-    ranks, blocks = zip(*reduce_columns(X.comm, X.own, np.asarray, digest), strict=True)
+    ranks, blocks = zip(*reduce_columns(X.comm, X.own, np.asarray, combine), strict=True)
     own_blocks = [
         (own.astype(record_dtype(Column)), device.to_device(x)) for own, x in chain(*blocks)
     ]
@@ -205,7 +205,7 @@ def _encode_in_crew(
 def encode(device: Device, X: Any, rows: Any, categorical: np.ndarray) -> Table:
     """Row i of the table is row `rows[i]` of X, a real array, a CSC matrix or a `Shard`."""
     xp, n_rows, n_features = device.xp, len(rows), X.shape[1]
-    encode_all = _encode_in_crew if isinstance(X, Shard) else _encode_columns
+    encode_all = _encode_distributed if isinstance(X, Shard) else _encode_columns
     ranks, parts = encode_all(device, X, rows, categorical)
     n_values = 0
     for columns, values in parts:

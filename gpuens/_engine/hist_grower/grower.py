@@ -185,8 +185,11 @@ class HistGrower:
         """A launch of a kernel that takes the job and then `more`."""
         return self.device.prepare(kernel, n_tasks, self.job, *more, **self.options, **options)
 
-    def round(self, scores: partition.Scores, revalue: Sequence[Launch] = ()) -> list[Step]:
-        """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
+    def round(self, scores: partition.Scores, update_leaves: Sequence[Launch] = ()) -> list[Step]:
+        """List the steps that grow a tree per output and add it to `scores`.
+
+        `update_leaves` may replace the leaves' values before they are added.
+        """
         layout, rules = self.layout, self.job.rules
         n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
         n_shares = n_blocks * layout.n_node_teams
@@ -221,7 +224,7 @@ class HistGrower:
         wave.append(self.prepare(frontier.CLOSE_TREES, n_trees))
         if layout.n_sums:
             wave.append(self.prepare(partition.SUM_LEAVES, n_shares))
-        wave += [*revalue, self.prepare(partition.ADD_LEAVES, n_shares, scores)]
+        wave += [*update_leaves, self.prepare(partition.ADD_LEAVES, n_shares, scores)]
         return wave * layout.n_waves
 
     def _until_finished(self, step: list[Step]) -> None:
