@@ -1,1 +1,1 @@
-"""Encoding, growth and prediction, one stage a file. See docs/architecture.md."""
+"""Encodes data, grows trees, predicts and explains, on any device. See docs/architecture.md."""

@@ -1,4 +1,4 @@
-"""What is worked out from a model and kept, but never saved or pickled with it."""
+"""Caches values computed from a model, which are never saved or pickled with it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ _derived: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 
 
 def derived(source: Any, name: Any, make: Callable[[], Any]) -> Any:
-    """`make()`, remembered for as long as `source` lives."""
+    """Return `make()`, computed once for `source` and `name`, and kept while `source` lives."""
     made = _derived.setdefault(source, {})
     if name not in made:
         made[name] = make()

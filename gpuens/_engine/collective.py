@@ -1,8 +1,8 @@
-"""The seam for fitting on several machines.
+"""Collective operations among the workers of a distributed fit.
 
-Each member of a *crew* holds some partitions of the rows, and all run the same code. They must
-call the collective methods in the same order, from one thread. One machine is the crew `LOCAL`.
-No result depends on how the rows are shared out.
+Each worker holds some partitions of the rows, and all run the same code. All must call the methods
+marked *collective* in the same order, from one thread. A single machine uses `LOCAL`. No result
+depends on how the rows are shared out.
 """
 
 from collections.abc import Sequence
@@ -15,31 +15,36 @@ import numpy as np
 from ..backend import Device
 from .numeric.runs import enumerate_runs, run_starts
 
-#: Beyond this, each member adds up one slice, so the bytes that it sends do not grow with the crew.
+#: Beyond this, each worker adds up one slice, so what it sends does not grow with their number.
 _SLICED_FROM_BYTES = 1 << 16
 
 
 class Communicator:
+    """One worker's end of the collectives. A subclass for a cluster overrides `all_to_all`."""
+
     def __init__(self, rank: int, size: int, owners: Sequence[int], lengths: Sequence[int]) -> None:
-        """`owners` and `lengths` describe all the partitions, in order."""
+        """`owners` and `lengths` give each partition's worker and number of rows, in order."""
         self.rank, self.size = rank, size
         self._owners, self._lengths = np.array(owners, int), np.array(lengths, int)
 
     def all_to_all(self, outgoing: list[Any]) -> list[Any]:
-        """Collective: send each member its item, and get one from each. Items are read-only."""
+        """Collective: send each worker its item, and get one from each. Items are read-only."""
         return outgoing
 
     def allgather(self, own: Any) -> list[Any]:
+        """Collective: every worker's value, by rank."""
         return self.all_to_all([own] * self.size)
 
     def allreduce_min(self, own: Any) -> Any:
+        """Collective: the elementwise minimum of the workers' values."""
         return np.min(self.allgather(own), axis=0)
 
     def allreduce_max(self, own: Any) -> Any:
+        """Collective: the elementwise maximum of the workers' values."""
         return np.max(self.allgather(own), axis=0)
 
     def allreduce_sum(self, own: Any) -> Any:
-        """Of integers."""
+        """Collective: the elementwise sum of the workers' integers."""
         if self.size <= 2 or np.asarray(own).nbytes < _SLICED_FROM_BYTES:
             first, *others = self.allgather(own)
             return sum(others, first)
@@ -47,6 +52,7 @@ class Communicator:
         return np.concatenate(self.allgather(share)).reshape(own.shape)
 
     def allreduce_in_place(self, device: Device, array: Any, index: Any) -> None:
+        """Collective: replace `array[index]`, integers on `device`, by its sum over workers."""
         if self.size > 1:
             own = device.to_host(array[index])
             # What is sent must not change, and a slice on a CPU is the array itself.
@@ -55,12 +61,12 @@ class Communicator:
             )
 
     def total(self, values: np.ndarray) -> float:
-        """The sum of all members' floats, in fixed point."""
+        """Collective: the sum of all workers' floats, in fixed point, so in any order."""
         shift = self._shift(max(values.max(initial=0), -values.min(initial=0)), len(values))
         return float(np.ldexp(float(self.allreduce_sum(_fixed(values, shift).sum())), -shift))
 
     def totals(self, labels: np.ndarray, weights: np.ndarray | None, n_labels: int) -> np.ndarray:
-        """Like `np.bincount`, over all members. Each label's sum has a precision of its own."""
+        """Collective: `np.bincount` over all workers, with a precision for each label's sum."""
         if weights is None or weights.dtype.kind != "f":
             return self.allreduce_sum(
                 np.bincount(labels, weights, n_labels).astype(np.int64)
@@ -82,21 +88,22 @@ class Communicator:
 
     @cached_property
     def row_numbers(self) -> np.ndarray:
-        """Where this member's rows are among all."""
+        """The indices of this worker's rows among all rows."""
         return self._numbers_of(self._lengths)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
-        """Collective: where these own rows, ascending, are among those that all members name."""
+        """Collective: the positions of `rows`, which ascend, among all workers' `rows`."""
         return self._numbers_of(self._lengths_of(rows))
 
     def join(self, own: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """Collective: one array, in the rows' order, from each member's for its rows or `rows`."""
+        """Collective: concatenate, in row order, each worker's array for its rows or `rows`."""
         if self.size == 1:
             return own
         lengths = self._lengths if rows is None else self._lengths_of(rows)
         return self.in_order(self.allgather(own), lengths)
 
     def in_order(self, pieces: list[np.ndarray], lengths: np.ndarray | None = None) -> np.ndarray:
+        """Interleave one array per worker into the order of the partitions."""
         lengths, taken, parts = self._lengths if lengths is None else lengths, [0] * self.size, []
         for owner, length in zip(self._owners, lengths, strict=True):
             parts += [pieces[owner][taken[owner] : taken[owner] + length]] * bool(length)
@@ -121,7 +128,7 @@ LOCAL = Communicator(0, 1, [], [])
 
 @dataclass(frozen=True)
 class Shard:
-    """Stands for all of X, in a member that holds only its `own` rows."""
+    """Stands for all of X, on a worker that holds only its `own` rows."""
 
     own: Any
     comm: Communicator
@@ -132,4 +139,5 @@ class Shard:
 
 
 def own_rows(X: Any) -> tuple[Any, Communicator]:
+    """This worker's rows of X, which may be a `Shard`, and its communicator."""
     return (X.own, X.comm) if isinstance(X, Shard) else (X, LOCAL)

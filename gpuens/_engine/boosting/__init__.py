@@ -1,1 +1,1 @@
-"""The rounds of gradient boosting and of AdaBoost, around the trees that `levels` grows."""
+"""The rounds of gradient boosting and of AdaBoost, around the trees that `hist_grower` grows."""

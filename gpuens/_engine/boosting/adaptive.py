@@ -31,6 +31,8 @@ _MAX_BINS = bins.N_BINS - 1
 
 @dataclass(frozen=True)
 class AdaptiveTask:
+    """The targets and parameters of AdaBoost: SAMME for classes, R2 for regression."""
+
     #: Class numbers, or targets less their `origin`.
     y: np.ndarray
     origin: float
@@ -44,6 +46,8 @@ class AdaptiveTask:
 
 @dataclass(frozen=True)
 class TreeLearner:
+    """The data and parameters of a base estimator that is a tree grown on the device."""
+
     X: Any
     rows: np.ndarray
     categorical: np.ndarray
@@ -52,12 +56,16 @@ class TreeLearner:
 
 
 class Batch(NamedTuple):
+    """The weighted errors and estimator weights of some rounds, and any trees that they grew."""
+
     errors: np.ndarray
     estimator_weights: np.ndarray
     trees: Trees | None
 
 
 class AdaptiveRounds:
+    """Runs an AdaBoost round per seed, with the sample weights on the device."""
+
     def __init__(self, device: Device, task: AdaptiveTask, seeds: np.ndarray) -> None:
         self.device, self.task, self.keys = device, task, tree_keys(seeds, ROUNDS)
         xp, n_rows = device.xp, len(task.y)
@@ -91,7 +99,7 @@ class AdaptiveRounds:
         return self.device.prepare(kernel, 1, self.weights, *more)
 
     def _round(self, learn: list[Step]) -> list[Step]:
-        """`learn` fits a learner to the weights or to the draws, and leaves its predictions."""
+        """The steps of a round. `learn` fits to the weights or the draws, and predicts."""
         resample, compare = [], []
         if not self.task.n_classes:
             resample = [
@@ -116,7 +124,10 @@ class AdaptiveRounds:
         ]
 
     def with_any(self, learn: Callable[[np.ndarray], np.ndarray]) -> Iterator[Batch]:
-        """`learn` is given the rows' weights or counts of draws, and predicts the task's y."""
+        """Boost any learner, a round at a time.
+
+        `learn` is given the rows' weights or counts of draws, and predicts the task's y.
+        """
 
         def call() -> None:
             sample_weight = self.weights.integers if self.task.n_classes else self.draws.counts
@@ -138,6 +149,7 @@ class AdaptiveRounds:
         return outliers.find_outliers(y, weights, total, bins.most_isolated(_MAX_BINS), LOCAL).rows
 
     def with_trees(self, learner: TreeLearner) -> Iterator[Batch]:
+        """Boost trees that grow on the device, a batch of rounds at a time."""
         device, task, n_rows = self.device, self.task, len(self.task.y)
         parts = [(learner.X, learner.rows)]
         table, edges = bins.encode(

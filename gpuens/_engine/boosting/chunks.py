@@ -1,4 +1,7 @@
-"""Rounds pass over their rows in chunks of a fixed size, on which AdaBoost's draws depend."""
+"""Cuts rows into chunks, and rounds into batches.
+
+A chunk's size is fixed, since AdaBoost's draws depend on it.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +19,8 @@ _MAX_GROWTH = 256
 
 
 class Chunk(NamedTuple):
+    """The rows that one task takes."""
+
     first: Int64
     n: Int32
 
@@ -30,7 +35,7 @@ def chunk_at(index: Int32, n_rows: Int32) -> Chunk:
 
 
 def batches(n_rounds: int, most: int, agree: Callable[[int], int] = int) -> Iterator[slice]:
-    """Each is sized by the time that the caller spent on the last."""
+    """Slices of at most `most` rounds, each sized by the time the caller spent on the last."""
     first, size = 0, 1
     while first < n_rounds:
         start = time.perf_counter()

@@ -1,6 +1,6 @@
-"""From scores to the integer amounts that trees are grown on, and to the loss.
+"""Computes each row's loss, gradient and hessian, and rounds the derivatives to integers.
 
-Amounts are scaled by their sum, not by their largest, so that one wild row costs little precision.
+They are scaled by their sum, not by their largest, so that one outlier costs little precision.
 """
 
 from typing import NamedTuple
@@ -44,7 +44,7 @@ _SAMPLE_BRANCH = 1 << 40
 
 
 class Fit(NamedTuple):
-    """Rows from `n_fitted` on are held for validation."""
+    """The targets, weights and raw scores of a fit. Rows from `n_fitted` on are for validation."""
 
     y: Float64s
     weights: Float64s
@@ -56,7 +56,7 @@ class Fit(NamedTuple):
     #: The loss's one parameter, which a kernel may change.
     parameter: Float64s
     n_fitted: Int32
-    #: The fitted rows of a whole crew, and if they are sampled, where ours are among them.
+    #: The fitted rows of all workers, and if they are sampled, where ours are among them.
     n_all_fitted: Int32
     places: Int32s
     has_places: Bool
@@ -73,7 +73,7 @@ class Fit(NamedTuple):
 
 
 class Given(NamedTuple):
-    """What a loss outside the kernels has worked out."""
+    """Losses and derivatives computed elsewhere: by a user's array code, or by the ranker."""
 
     values: Float64s
     gradients: Float64s  # (n_outputs, n_rows)
@@ -81,17 +81,23 @@ class Given(NamedTuple):
 
 
 class History(NamedTuple):
+    """Where `add_up` records each round's totals, if they are kept."""
+
     totals: Float64s  # (n_rounds + 1, n_columns): before the first round, and after each
     is_kept: Bool
 
 
 class Addends(NamedTuple):
+    """The partial sums that `add_up` merges, and its results."""
+
     partial_sums: ExactSums  # (n_columns, n)
     n: Int32
     sums: ExactSums  # (n_columns,)
 
 
 class _Buffers(NamedTuple):
+    """Scratch memory for one chunk of rows."""
+
     weights: Float64s
     values: Float64s
     gradients: Float64s
@@ -99,7 +105,10 @@ class _Buffers(NamedTuple):
 
 
 def draw_sample(task: Int32, job: Job, fit: Fit) -> None:
-    """One row is always in the sample, and another always out, so that both have a loss."""
+    """Mark one chunk's rows as in or out of this round's subsample.
+
+    One row is always in the sample, and another always out, so that both have a loss.
+    """
     chunk = chunk_at(task, fit.n_fitted)
     key = derive(job.inputs.keys[rounds_done(job)], uint64(_SAMPLE_BRANCH))
     inside = integer_below(key, fit.n_all_fitted)
@@ -135,7 +144,7 @@ def _store_pair(
     gradient: Float64,
     hessian: Float64,
 ) -> None:
-    """Derivatives wait in the amounts, as the bits of floats, until their totals are known."""
+    """Store a row's weighted residual and hessian, as float bits until their totals are known."""
     residual = -gradient * buffers.weights[i]
     curvature = hessian * buffers.weights[i]
     gradient_pairs[i] = team.to_bits(residual)
@@ -151,6 +160,7 @@ def _keep_derivatives(job: Job, fit: Fit, task: Int32, output: Int32, buffers: _
 
 
 def _keep_losses(job: Job, fit: Fit, task: Int32, buffers: _Buffers) -> None:
+    """Store the chunk's sums of weighted loss and of weight, for each role of rows."""
     chunk = chunk_at(task, job.table.n_rows)
     losses = buffers.gradients
     weights = buffers.hessians
@@ -181,6 +191,7 @@ _BUFFER_SIZE = 4 * CHUNK
 # Several vectors at once hide the long chains of `exp` and `log`.
 @vectorized(32)
 def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
+    """Compute one chunk's losses and derivatives under `FORMULA`."""
     buffers = _buffers_in(team.scratch(float64, _BUFFER_SIZE))
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
@@ -201,7 +212,7 @@ def evaluate_formula(task: Int32, job: Job, fit: Fit) -> None:
 
 @vectorized(32)
 def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
-    """Log loss over several classes. y holds their numbers."""
+    """Compute one chunk's multiclass log losses and derivatives. y holds class numbers."""
     buffers = _buffers_in(team.scratch(float64, _BUFFER_SIZE))
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
@@ -221,6 +232,7 @@ def evaluate_softmax(task: Int32, job: Job, fit: Fit) -> None:
 
 
 def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
+    """Weigh and store one chunk of the losses and derivatives that were computed elsewhere."""
     buffers = _buffers_in(team.scratch(float64, _BUFFER_SIZE))
     chunk = chunk_at(task, job.table.n_rows)
     _load_weights(fit, chunk, buffers.weights)
@@ -236,6 +248,7 @@ def evaluate_given(task: Int32, job: Job, fit: Fit, given: Given) -> None:
 
 
 def add_up(task: Int32, job: Job, fit: Fit, addends: Addends, history: History) -> None:
+    """Merge the partial sums of one column of the totals."""
     exact = merged(team.tail(addends.partial_sums, int64(task) * addends.n), addends.n)
     total = to_float(exact)
     if team.lane() == 0:
@@ -250,7 +263,7 @@ def _is_finite(value: Float64) -> Bool:
 
 
 def _exponent_for(total: Float64) -> Int32:
-    """Of the power of two that scales a total to the bits that it may fill."""
+    """The exponent of the power of two that scales a total to the bits that it may fill."""
     bits = int32(WIDE_BITS)
     if PACKED:
         bits = int32(PACKED_BITS)
@@ -264,6 +277,7 @@ def _to_integer(value: Float64) -> Int64:
 
 
 def quantise_gradients(task: Int32, job: Job, fit: Fit) -> None:
+    """Round one chunk's residuals and hessians to integers, and record their scale."""
     output = task // n_chunks(fit.n_fitted)
     chunk = chunk_at(task % n_chunks(fit.n_fitted), fit.n_fitted)
     residual_total = fit.totals[DERIVATIVES + 2 * output]

@@ -40,6 +40,7 @@ def squared_error(y: Float64, raw: Float64, unused: Float64) -> Terms:
 
 
 def pinball(y: Float64, raw: Float64, quantile: Float64) -> Terms:
+    """The quantile loss."""
     slope = (1 - quantile) * float64(raw > y) - quantile * float64(raw < y)
     return Terms(slope * (raw - y), slope, 1)
 
@@ -71,7 +72,7 @@ def tweedie(y: Float64, raw: Float64, power: Float64) -> Terms:
 
 
 def logistic(y: Float64, raw: Float64, unused: Float64) -> Terms:
-    """In terms of the margin, so that both classes keep their precision when it is wide."""
+    """Binary log loss, from the margin, so that both classes keep precision when it is wide."""
     sign = 2 * y - 1
     margin = sign * raw
     odds = exp(-magnitude(margin))
@@ -91,7 +92,7 @@ def exponential(y: Float64, raw: Float64, unused: Float64) -> Terms:
 def log_sum_exp(
     scores: Float64s, step: Int64, n_outputs: Int32, n: Int32, result: Float64s, spare: Float64s
 ) -> None:
-    """For `n` rows, whose scores for each output lie `step` apart."""
+    """Write the softmax's log normaliser for `n` rows, whose outputs' scores lie `step` apart."""
     for i in range(team.lane(), n, team.size()):
         result[i] = scores[i]
         spare[i] = 0
@@ -107,12 +108,14 @@ def log_sum_exp(
 
 
 def softmax(is_true: Bool, score: Float64, normaliser: Float64) -> Terms:
-    """For one class of several. The value is the row's loss if this class is the true one."""
+    """Log loss for one class of several. The value is the row's if this class is the true one."""
     chance = exp(score - normaliser)
     return Terms(normaliser - score, chance - float64(is_true), chance * (1 - chance))
 
 
 class Rows(NamedTuple):
+    """Targets and raw scores on the host, and room for their `Terms`."""
+
     y: Float64s
     raw: Float64s  # (n_outputs, n)
     terms: Float64s  # (3, n_outputs, n)
@@ -129,11 +132,13 @@ def _write(rows: Rows, index: Int64, terms: Terms) -> None:
 
 
 def apply_formula(task: Int32, rows: Rows) -> None:
+    """Write each row's loss, gradient and hessian under `FORMULA`."""
     for i in range(team.lane(), rows.n, team.size()):
         _write(rows, i, FORMULA(rows.y[i], rows.raw[i], rows.parameter))
 
 
 def apply_softmax(task: Int32, rows: Rows) -> None:
+    """Write each row's multiclass log loss, gradients and hessians."""
     log_sum_exp(rows.raw, rows.n, rows.n_outputs, rows.n, rows.terms, team.tail(rows.terms, rows.n))
     for i in range(team.lane(), rows.n, team.size()):
         normaliser = rows.terms[i]

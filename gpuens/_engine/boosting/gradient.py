@@ -41,17 +41,19 @@ _MAX_LEAF_TEAMS = 256
 
 @dataclass(frozen=True)
 class GradientTask:
+    """The data and parameters of gradient boosting."""
+
     #: Pairs of X and the rows to take from it: those to fit, then any for validation.
     parts: list[tuple[Any, np.ndarray]]
     categorical: np.ndarray
     #: These two follow the rows of `parts`. Weights are positive and at most 1.
     y: np.ndarray
     weights: np.ndarray | None
-    #: Whether y holds amounts, which may be wild, and not classes or grades.
+    #: Whether y holds quantities, which may have outliers, and not classes or grades.
     regresses: bool
     #: Each part's first scores; shape (n_outputs, 1 or its n_rows).
     starts: list[np.ndarray]
-    #: What a weight of 1 is worth to the user.
+    #: The user's weight for a weight of 1 here.
     weight_scale: float
     objective: Objective
     limits: Limits
@@ -75,6 +77,8 @@ class GradientTask:
 
 
 class Batch(NamedTuple):
+    """The trees of some rounds, and the losses before and after each."""
+
     trees: Trees
     #: Mean loss by role; shape (n_rounds + 1, N_ROLES). Row 0 holds only in the first batch.
     losses: np.ndarray
@@ -87,6 +91,8 @@ def integer_weights(weights: np.ndarray, total: float, bits: int) -> tuple[np.nd
 
 
 class GradientRounds:
+    """Bins the data and prepares the steps of a round, which `run` repeats."""
+
     def __init__(self, device: Device, task: GradientTask, n_rounds: int) -> None:
         self.device, self.task = device, task
         self.n_all_fitted = self.total_weight = task.comm.allreduce_sum(task.n_fitted)
@@ -215,7 +221,7 @@ class GradientRounds:
         )
 
     def _adding_up(self, history: History) -> list[Step]:
-        """The chunks' tallies, and then those of the crew's members."""
+        """The steps that total the losses and derivatives: over chunks, then over workers."""
         device, comm, n_columns = self.device, self.task.comm, self.fit.n_columns
         sums, shared = zero_sums(device, n_columns), zero_sums(device, n_columns * comm.size)
 
@@ -257,13 +263,14 @@ class GradientRounds:
         )
 
     def _n_parts(self, n_samples: int) -> int:
-        """Into which each sample is cut, so that together they keep the device busy."""
+        """How many parts each sample is cut into, so that together they keep the device busy."""
         n_wanted = self.device.tuning.enough_tasks * self.device.n_workers
         return max(min(n_wanted // n_samples, self.grower.layout.n_blocks), 1)
 
     def _shared_steps(
         self, kernel: Kernel, n_samples: int, residuals: quantiles.Residuals
     ) -> list[Launch]:
+        """The launches in which many teams narrow down each sample's quantile."""
         n_parts = self._n_parts(n_samples)
         return [
             self.grower.prepare(kernel, n_samples * n_parts, residuals, quantiles.Step(x, n_parts))
@@ -271,6 +278,7 @@ class GradientRounds:
         ]
 
     def _leaf_updates(self, residuals: quantiles.Residuals) -> list[Launch]:
+        """The launches that replace Newton steps by a robust loss's leaf values."""
         prepare, n_teams = self.grower.prepare, residuals.n_leaf_teams
         n_blocks = self.grower.layout.n_blocks
         launches = [prepare(quantiles.GATHER_RESIDUALS, n_blocks, self.fit, residuals)]
@@ -286,7 +294,7 @@ class GradientRounds:
         return launches
 
     def run(self, seeds: np.ndarray, most: int) -> Iterator[Batch]:
-        """A round per seed, at most `most` at a time."""
+        """Run a round per seed, and yield the results of at most `most` at a time."""
         keys = tree_keys(seeds, ROUNDS)
         for batch in batches(
             len(seeds), min(most, self.grower.capacity), self.task.comm.allreduce_min

@@ -16,8 +16,10 @@ from .zero_targets import NO_REGULARIZATION
 
 @dataclass(frozen=True)
 class Objective:
+    """A loss as the rounds see it: how to evaluate it, and how leaves get their values."""
+
     name: str
-    #: Lists the steps that leave the derivatives in the amounts and the totals in the chunks.
+    #: Lists the steps that write each row's derivatives, and each chunk's totals.
     evaluation: Callable[[HistGrower, Fit], list[Step]]
     parameter: float = 0.0
     #: The largest Newton step, and a factor on all steps.
@@ -42,11 +44,13 @@ def _n_tasks(grower: HistGrower) -> int:
 
 
 def by_formula(formula: Callable[..., Any], grower: HistGrower, fit: Fit) -> list[Step]:
+    """The evaluation of a loss that is compiled in from `formulas`."""
     options = {"formula": formula, "regularizes_zeros": fit.regularization != NO_REGULARIZATION}
     return [grower.prepare(derivatives.EVALUATE_FORMULA, _n_tasks(grower), fit, **options)]
 
 
 def by_softmax(grower: HistGrower, fit: Fit) -> list[Step]:
+    """The evaluation of multiclass log loss."""
     return [grower.prepare(derivatives.EVALUATE_SOFTMAX, _n_tasks(grower), fit)]
 
 
@@ -58,7 +62,10 @@ def from_given(grower: HistGrower, fit: Fit) -> tuple[Given, Step]:
 
 
 def by_array_code(evaluate: Callable[..., Any], grower: HistGrower, fit: Fit) -> list[Step]:
-    """`evaluate(y, raw, xp)` gets copies, with one column per output if there are several."""
+    """The evaluation of a loss that is written in array code.
+
+    `evaluate(y, raw, xp)` gets copies, with one column per output if there are several.
+    """
     xp, (given, read) = grower.device.xp, from_given(grower, fit)
 
     def call() -> None:

@@ -41,6 +41,8 @@ class SharedPasses(NamedTuple):
 
 
 class _Range(NamedTuple):
+    """The lowest and highest values that the quantile may still be."""
+
     low: Float64
     high: Float64
 
@@ -76,13 +78,13 @@ def last_of(sample: Sample, index: Int32) -> Int64:
 
 
 def _bucket(value: Float64, bounds: _Range) -> Int32:
-    """0 below the bounds, and `_BUCKETS - 1` above them."""
+    """A value's bucket: 0 below the bounds, and `_BUCKETS - 1` above them."""
     share = (clip(value, bounds.low, bounds.high) - bounds.low) / (bounds.high - bounds.low)
     return int32(share * (_BUCKETS - 3)) + int32(value >= bounds.low) + int32(value > bounds.high)
 
 
 def _range_in(sample: Sample, bounds: _Range, bucket: Int32) -> _Range:
-    """Of the values in this bucket, or of all if it is -1."""
+    """The range of the values in this bucket, or of all values if it is -1."""
     infinity = team.from_bits(INFINITY_BITS)
     low = to_order(infinity)
     high = to_order(-infinity)
@@ -106,6 +108,7 @@ def _weigh_buckets(sample: Sample, bounds: _Range, weights: Int64s) -> None:
 
 
 def _bucket_reaching(weights: Int64s, quantile: Float64) -> Int32:
+    """The bucket that holds the quantile."""
     total = int64(0)
     for bucket in range(team.lane(), _BUCKETS, team.size()):
         total += weights[bucket]
@@ -139,7 +142,10 @@ def _range_before(passes: SharedPasses, number: Int64) -> _Range:
 
 
 def take_shared_step(part: Sample, quantile: Float64, passes: SharedPasses, step: Int64) -> None:
-    """Odd steps weigh the buckets. Even steps find the range that stays open."""
+    """Take one step of a search that teams share, over one part of the sample.
+
+    Odd steps weigh the buckets. Even steps find the range that stays open.
+    """
     weights = team.scratch(int64, _BUCKETS)
     number = max(step - 1, int64(0)) >> 1
     bounds = _Range(0, 1)

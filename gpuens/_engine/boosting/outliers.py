@@ -1,9 +1,9 @@
-"""Finds the few rows whose target or weight would drown all the others.
+"""Finds the few rows whose target or weight outweighs all the others.
 
-A row is *wild* if it counts for a good part of what all lesser rows add up to: by its weight, or by
-its target's squared distance from the centre. Trees spend their first splits on such a row, and
-whatever shares its leaf is spoilt. No result here depends on the order of the rows or on who holds
-them. Samples serve only to prove quickly that there is nothing to find.
+A row is an *outlier* if it counts for a good part of what all lesser rows add up to: by its weight,
+or by its target's squared distance from the centre. Trees spend their first splits on such a row,
+and whatever shares its leaf is spoilt. No result here depends on the order of the rows or on who
+holds them. Samples serve only to prove quickly that there is nothing to find.
 """
 
 from math import frexp, ldexp
@@ -16,14 +16,14 @@ from ..collective import Communicator
 _OUTLIER_SHARE = 1 / 8
 #: Among fewer rows, chance alone gives one that share. It must then be 256 times their mean.
 _MANY_ROWS = 2048
-#: A long tail is not wild, and held-out rows are better served if its end stays in wide bins. So
+#: A long tail has no outliers, and held-out rows are better served if it stays in wide bins. So
 #: some target must be this many times as far out as the next, or as the start of the tails.
 _BEYOND_NEXT, _BEYOND_TAILS = 4, 1024
 _SAMPLED_ROWS, _SAMPLED_ONE_IN = 8192, 32
 
-#: A wild target costs the others too many bits if its distance is this many times all theirs.
+#: An outlier costs the others too many bits if its distance is this many times all theirs.
 _WIDE_SUMS_DISTANCE = 8
-#: A weight is starved if it is below both these shares: of the total, and of the mean.
+#: A weight is tiny if it is below both these shares: of the total, and of the mean.
 _TINY_OF_TOTAL, _TINY_OF_MEAN = 2.0**-22, 1 / 32
 #: Light rows matter if more than this share of the rows is light.
 _LIGHT_SHARE = 1 / 4
@@ -35,9 +35,11 @@ _NO_ROWS = np.empty(0, np.intp)
 
 
 class Outliers(NamedTuple):
-    #: This member's, ascending.
+    """The outlying rows, and whether gradients need 64-bit sums of their own."""
+
+    #: This worker's, ascending.
     rows: np.ndarray
-    #: The other rows' amounts need more than a packed sum's bits.
+    #: The other rows' gradients need more than a packed sum's bits.
     needs_wide_sums: bool
 
 
@@ -45,7 +47,7 @@ _NOTHING = Outliers(_NO_ROWS, False)
 
 
 def _outermost(values: np.ndarray, n: int, sign: int, comm: Communicator) -> np.ndarray:
-    """Collective: the `n` highest of all members' values, or the lowest, from the end inwards."""
+    """Collective: the `n` highest of all workers' values, or the lowest, from the end inwards."""
     own = values
     if len(values) > n * _SAMPLED_ONE_IN:
         # Ties with the sample's n-th may be most of the rows, so they are not copied.
@@ -55,13 +57,14 @@ def _outermost(values: np.ndarray, n: int, sign: int, comm: Communicator) -> np.
 
 
 def _outlier_share(n_rows: int) -> float:
+    """The share of all lesser rows' sum that makes a row an outlier."""
     return _OUTLIER_SHARE * max(_MANY_ROWS / n_rows, 1)
 
 
 def _dominant(sizes: np.ndarray, most: int, comm: Communicator) -> np.ndarray:
-    """Collective: the wild rows by these sizes, of which one at least is positive."""
+    """Collective: the outlying rows by these sizes, of which one at least is positive."""
     top = _outermost(sizes, most + 1, 1, comm)
-    top = top[: max(np.count_nonzero(top), 2)]  # a few amounts among zeros are judged by each other
+    top = top[: max(np.count_nonzero(top), 2)]  # a few values among zeros are judged by each other
     excess = top[:-1] - top[-1]
     later = np.append(np.cumsum(excess[:0:-1])[::-1], 0)
     lesser = comm.total(np.minimum(sizes, top[-1])) + later
@@ -81,7 +84,10 @@ def _least_scatter(y: np.ndarray, reach: float, n_left_out: int) -> float:
 
 
 def _has_a_break(lowest: np.ndarray, highest: np.ndarray) -> bool:
-    """Given both tails, each from its end inwards. A break is wider than all the tail before it."""
+    """Whether the tails have a gap that is wider than all the tail before it.
+
+    Both are given from their ends inwards.
+    """
     middle = lowest[-1] / 2 + highest[-1] / 2
     out = np.sort(np.abs(np.concatenate([lowest, highest]) - middle))
     if out[-1] > _BEYOND_TAILS * out[0]:
@@ -130,7 +136,7 @@ def find_outliers(
     most: int,
     comm: Communicator,
 ) -> Outliers:
-    """Collective: at most `most` rows, by their targets or their weights, which are at most 1."""
+    """Collective: at most `most` outliers, by target or by weight. Weights are at most 1."""
     heavy = far = _NOTHING
     if weights is not None:
         heavy = _outlying_weights(weights, total_weight, most, comm)
@@ -156,7 +162,7 @@ def _lowerings(counts: np.ndarray, l2: float, gap_bits: int) -> tuple[np.ndarray
 def narrow_gaps(weights: np.ndarray, l2: float, comm: Communicator) -> tuple[np.ndarray, float]:
     """Collective: these weights and this penalty, with the light ones raised by powers of two.
 
-    A row that outweighs all lighter ones millions of times over has its way in any leaf. More
+    A row that outweighs all lighter ones millions of times over decides any leaf's value. More
     weight would hardly change a tree, but would round the lighter rows out of sums and gains.
     """
     weights = np.maximum(weights, np.finfo(float).tiny)

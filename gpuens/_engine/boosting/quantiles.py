@@ -28,6 +28,8 @@ MAX_SHARED_NODES = 511
 
 
 class Residuals(NamedTuple):
+    """The rows' `y - score` and weights, grouped by leaf, and room to find their quantiles."""
+
     #: Integer weights, by row, if the fit is weighted.
     row_weights: Int64s
     #: These two are laid out as the items are, so that each node's are contiguous in each block.
@@ -48,6 +50,8 @@ class Residuals(NamedTuple):
 
 
 class Step(NamedTuple):
+    """Which step of a shared quantile search a launch takes, in how many parts per sample."""
+
     number: Int32
     n_parts: Int32
 
@@ -57,6 +61,7 @@ def _weight_of(fit: Fit, residuals: Residuals, row: Int64) -> Int64:
 
 
 def gather_distances(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Write one chunk's absolute residuals, with weight 0 for rows out of the bag."""
     chunk = chunk_at(task, fit.n_fitted)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         residuals.values[row] = magnitude(fit.y[row] - fit.scores[row])
@@ -69,17 +74,20 @@ def _all_rows(job: Job, residuals: Residuals) -> Sample:
 
 
 def narrow_huber_delta(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+    """Take one shared step towards the quantile of the absolute residuals."""
     part = part_of(_all_rows(job, residuals), task, step.n_parts)
     take_shared_step(part, residuals.inlier_share, residuals.passes, step.number)
 
 
 def set_huber_delta(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Set Huber's delta to the `inlier_share` quantile of the absolute residuals."""
     delta = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
     if team.lane() == 0:
         fit.parameter[0] = delta
 
 
 def gather_residuals(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Write one block's in-bag residuals and weights, leaf by leaf."""
     tree = current_tree(job, 0)
     for node in range(tree.work.progress[0].n_nodes):
         if tree.store.children[node] == 0:
@@ -106,6 +114,7 @@ def _is_shared(tree: Tree, residuals: Residuals, leaf: Int32) -> Bool:
 
 
 def narrow_leaves(task: Int32, job: Job, residuals: Residuals, step: Step) -> None:
+    """Take one shared step towards the quantile of each large leaf."""
     tree = current_tree(job, 0)
     for node in range(task // step.n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
         if _is_leaf(tree, node) and _is_shared(tree, residuals, node):
@@ -115,6 +124,7 @@ def narrow_leaves(task: Int32, job: Job, residuals: Residuals, step: Step) -> No
 
 
 def set_leaf_quantiles(task: Int32, job: Job, residuals: Residuals) -> None:
+    """Set the values of some leaves to the quantile of their residuals."""
     tree = current_tree(job, 0)
     for node in range(task, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
         if _is_leaf(tree, node):
@@ -129,7 +139,7 @@ def set_leaf_quantiles(task: Int32, job: Job, residuals: Residuals) -> None:
 
 
 def _add_deviations(sample: Sample, centre: Float64, delta: Float64, deviations: Int64s) -> None:
-    """Distances from `centre` are held within `delta`, and count as shares of it."""
+    """Add up the weighted deviations from `centre`, clipped to `delta` and as shares of it."""
     total = int64(0)
     weight = int64(0)
     for index in range(sample.n_spans):
@@ -145,6 +155,7 @@ def _add_deviations(sample: Sample, centre: Float64, delta: Float64, deviations:
 
 
 def sum_deviations(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
+    """Add up a part of some leaves' clipped deviations from their medians."""
     tree = current_tree(job, 0)
     n_parts = residuals.n_parts
     for node in range(task // n_parts, tree.work.progress[0].n_nodes, residuals.n_leaf_teams):
@@ -155,7 +166,7 @@ def sum_deviations(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> Non
 
 
 def shift_huber_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
-    """Huber's leaf is the median, plus the mean of the clipped distances from it."""
+    """Add to each leaf's median the mean of the clipped deviations from it: Huber's value."""
     tree = current_tree(job, 0)
     for node in range(team.lane(), tree.work.progress[0].n_nodes, team.size()):
         deviations = team.tail(residuals.deviations, 2 * int64(node))
@@ -168,7 +179,7 @@ def shift_huber_leaves(task: Int32, job: Job, fit: Fit, residuals: Residuals) ->
 
 
 def enforce_monotonic_cst(task: Int32, job: Job) -> None:
-    """New leaf values need new walls: halfway between the means of a constrained split's sides."""
+    """Clip the new leaf values to monotonic bounds, which are recomputed from them."""
     tree = current_tree(job, 0)
     values = tree.store.values
     parent_infos = tree.work.parent_infos
@@ -180,7 +191,7 @@ def enforce_monotonic_cst(task: Int32, job: Job) -> None:
                 share = float64(tree.store.n_rows[child]) / float64(tree.store.n_rows[node])
                 split = tree.store.splits[node]
                 if job.rules.monotonic_cst[split.feature] != 0 and isolates_missing(job, split):
-                    share = float64(1)  # the walls above belong between numbers
+                    share = float64(1)  # missing values must not move the bounds
                 values[node] = values[child] * share + values[child + 1] * (1 - share)
         for node in range(n_nodes):
             child = tree.store.children[node]

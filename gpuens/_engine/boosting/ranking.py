@@ -1,4 +1,4 @@
-"""LambdaMART's gradients: each pair of a query's rows pulls apart by the NDCG that a swap changes.
+"""LambdaMART's gradients: each pair of a query's rows counts by the NDCG that a swap changes.
 
 NDCG is cut off, so only pairs with a row near the top count, and no query is ever sorted whole.
 """
@@ -36,7 +36,10 @@ _SOFTENING = float64(0.01)
 
 
 class Queries(NamedTuple):
-    """Each query's rows are contiguous, and `Fit.y` holds gains divided by the ideal DCG."""
+    """The queries of a ranking task, and room for their rows' places and lambdas.
+
+    Each query's rows are contiguous, and `Fit.y` holds gains divided by the ideal DCG.
+    """
 
     starts: Int64s
     #: By place, for the places that training counts.
@@ -58,7 +61,7 @@ class Queries(NamedTuple):
 
 
 def _rank_top_rows(queries: Queries, first: Int64, n: Int32, n_top: Int32) -> None:
-    """Take the highest key out, time after time."""
+    """Find a query's `n_top` best-scored rows, by taking the highest key out time after time."""
     keys = team.tail(queries.keys, first)
     for place in range(n_top):
         top = _LAST
@@ -80,7 +83,10 @@ def _rank_top_rows(queries: Queries, first: Int64, n: Int32, n_top: Int32) -> No
 def _add_pair_gradients(
     fit: Fit, given: Given, queries: Queries, first: Int64, n: Int32, place: Int32
 ) -> Float64:
-    """Between the row at this place and those below it. Return the sum of the pulls' sizes."""
+    """Add the derivatives of the pairs of the row at this place with each row below it.
+
+    Return the sum of the lambdas' magnitudes.
+    """
     top_row = first + queries.top_rows[first + place]
     gain = fit.y[top_row]
     score = fit.scores[top_row]
@@ -109,6 +115,7 @@ def _add_pair_gradients(
 
 
 def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
+    """Compute one query's loss, 1 - NDCG, and its rows' gradients and hessians."""
     first = queries.starts[task]
     n = int32(queries.starts[task + 1] - first)
     for row in range(first + team.lane(), first + n, team.size()):
@@ -131,7 +138,7 @@ def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
         total_lambda += 2 * _add_pair_gradients(fit, given, queries, first, n, place)
         if place < queries.n_scored:
             ndcg += fit.y[first + queries.top_rows[first + place]] * queries.discounts[place]
-    # So that a query with many wrong pairs does not drown the others.
+    # So that a query with many wrong pairs does not outweigh the others.
     damping = (
         log(1 + total_lambda) / log(float64(2)) / total_lambda if total_lambda > 0 else float64(0)
     )
@@ -146,11 +153,12 @@ RANK_QUERIES = Kernel(rank_queries)
 
 
 def discounts(n_places: int) -> np.ndarray:
+    """DCG's discount, `1 / log2(place + 2)`, for the first places."""
     return links.LN2 / links.log(np.arange(n_places) + 2)
 
 
 def dcg(gains: np.ndarray, scores: np.ndarray, starts: np.ndarray, n_places: int) -> np.ndarray:
-    """For each query, whose rows are contiguous. Rows with equal scores share their gains."""
+    """The DCG of each query, whose rows are contiguous. Rows with equal scores share gains."""
     query, place = enumerate_runs(np.diff(starts))
     order = np.lexsort((-scores, query))
     ranked = scores[order]
@@ -169,6 +177,7 @@ def by_ranking(
     grower: HistGrower,
     fit: Fit,
 ) -> list[Step]:
+    """The evaluation of LambdaMART, for queries of these sizes. See `Queries`."""
     device, n_rows = grower.device, grower.job.table.n_rows
     given, read = from_given(grower, fit)
     room = (np.int64, np.int32, np.int32, *[np.float64] * 4)

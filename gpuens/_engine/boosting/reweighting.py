@@ -1,4 +1,4 @@
-"""AdaBoost's weights. Both SAMME and R2 multiply a row's weight by `exp(say * loss)`.
+"""AdaBoost's sample weights. SAMME and R2 both multiply one by `exp(estimator_weight * loss)`.
 
 Weights are kept as logarithms that start at or above zero and only grow, so none can underflow.
 Each round turns them into positive integers, relative to the heaviest.
@@ -37,6 +37,8 @@ _DRAW_BRANCH = 1 << 40
 
 
 class Weights(NamedTuple):
+    """The sample weights, the round's predictions, and each round's error and weight."""
+
     logs: Float64s
     integers: Int64s
     y: Float64s
@@ -65,6 +67,8 @@ class Draws(NamedTuple):
 
 
 class Units(NamedTuple):
+    """The scales that relate a tree's integer sums to y and to impurity."""
+
     #: The largest distance of y from zero.
     reach: Float64
     #: From a classifying criterion's scores to its impurity.
@@ -72,6 +76,7 @@ class Units(NamedTuple):
 
 
 def weigh_rows(task: Int32, weights: Weights) -> None:
+    """Turn one chunk's log weights into positive integers, and add them to the total."""
     chunk = chunk_at(task, weights.n_rows)
     heaviest = team.from_bits(weights.totals[HEAVIEST])
     scale = power_of_two(_SUM_BITS - team.bit_length(weights.n_rows))
@@ -92,6 +97,7 @@ def _draws_before(weights: Weights, weight: Int64, offset: Float64) -> Int32:
 
 
 def apportion_draws(task: Int32, weights: Weights, draws: Draws) -> None:
+    """Divide R2's draws among the chunks, in proportion to their weights."""
     offset = fraction(derive(draws.keys[weights.totals[ROUND]], uint64(_DRAW_BRANCH)))
     n = n_chunks(weights.n_rows)
     before = int64(0)
@@ -106,6 +112,7 @@ def apportion_draws(task: Int32, weights: Weights, draws: Draws) -> None:
 
 
 def draw_rows(task: Int32, weights: Weights, draws: Draws) -> None:
+    """Make one chunk's draws, with chances in proportion to its rows' weights."""
     ends = team.scratch(int64, CHUNK)
     points = team.scratch(int64, CHUNK)
     found = team.scratch(int32, CHUNK)
@@ -138,16 +145,18 @@ def draw_rows(task: Int32, weights: Weights, draws: Draws) -> None:
 
 
 def set_weight_scale(task: Int32, weights: Weights, inputs: Inputs, units: Units) -> None:
-    """A classifying tree reads the integers themselves, and needs only their unit."""
+    """Give a classifying tree the unit of the integer weights, which it reads in place."""
     if team.lane() == 0:
         inputs.scales[0] = Scale(1, units.impurity / float64(weights.totals[WEIGHT]), 0)
 
 
 def target_bits(row_bits: Int32) -> Int32:
+    """The bits that a target may take, so that its sum over all rows fits an int64."""
     return min(_SUM_BITS - row_bits, 50)
 
 
 def load_draws(task: Int32, weights: Weights, draws: Draws, inputs: Inputs, units: Units) -> None:
+    """Write one chunk's drawn targets and counts as a regression tree's gradient pairs."""
     chunk = chunk_at(task, weights.n_rows)
     bits = target_bits(team.bit_length(weights.n_rows))
     scale = power_of_two(bits - exponent_above(units.reach) if units.reach > 0 else int32(0))
@@ -167,6 +176,7 @@ def _distance(weights: Weights, row: Int64) -> Float64:
 
 
 def find_max_error(task: Int32, weights: Weights) -> None:
+    """Raise the round's largest absolute error to that of one chunk."""
     chunk = chunk_at(task, weights.n_rows)
     max_error = int64(0)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
@@ -177,7 +187,7 @@ def find_max_error(task: Int32, weights: Weights) -> None:
 
 
 def measure_losses(task: Int32, weights: Weights) -> None:
-    """Each row's loss, from 0 to 1, takes the place of its prediction."""
+    """Replace one chunk's predictions by losses from 0 to 1, and add up the weighted loss."""
     chunk = chunk_at(task, weights.n_rows)
     max_error = team.from_bits(weights.totals[MAX_ERROR])
     weighted_loss = int64(0)
@@ -197,7 +207,11 @@ def measure_losses(task: Int32, weights: Weights) -> None:
 
 
 def compute_estimator_weight(task: Int32, weights: Weights) -> None:
-    """A perfect learner, or one no better than chance, gets no say; the host stops there."""
+    """Store the round's weighted error, and its estimator's weight.
+
+    The weight is `learning_rate * log((1 - error) / error * (n_classes - 1))`. It is 0 if the error
+    is 0 or no better than chance; the host then ends the fit.
+    """
     if team.lane() == 0:
         totals = weights.totals
         error = float64(totals[WEIGHTED_LOSS]) / float64(totals[WEIGHT])
@@ -214,6 +228,7 @@ def compute_estimator_weight(task: Int32, weights: Weights) -> None:
 
 
 def reweigh_rows(task: Int32, weights: Weights) -> None:
+    """Add `estimator_weight * loss` to the log weights of one chunk."""
     chunk = chunk_at(task, weights.n_rows)
     estimator_weight = weights.estimator_weights[weights.totals[ROUND] - 1]
     heaviest = int64(0)
@@ -229,7 +244,7 @@ def reweigh_rows(task: Int32, weights: Weights) -> None:
 
 
 def take_logarithms(task: Int32, weights: Weights) -> None:
-    """`logs` starts as the weights, of which the lightest is 1."""
+    """Replace one chunk's first weights, of which the lightest is 1, by their logarithms."""
     chunk = chunk_at(task, weights.n_rows)
     for row in range(chunk.first + team.lane(), chunk.first + chunk.n, team.size()):
         weights.logs[row] = log(weights.logs[row])

@@ -1,8 +1,9 @@
-"""Keeps the Tweedie and gamma losses from collapsing where targets are zero.
+"""Regularizes the Tweedie and gamma losses, which would collapse where targets are zero.
 
 A zero's best score is minus infinity. A leaf that holds only zeros, as many do by chance, therefore
-sinks in every round, and the first held-out amount that falls in it costs without bound. Two
-brakes grow with the share of zeros, so that they slow no fit that does not need them.
+sinks in every round, and the first positive held-out target that falls in it costs without bound.
+So scores get a floor, and hessians an extra term. Both grow with the share of zeros, so that they
+slow no fit that does not need them.
 """
 
 from math import inf, log
@@ -20,7 +21,9 @@ _FLOOR, _FLOOR_POWER = 0.01, 6
 
 
 class ZeroRegularization(NamedTuple):
-    #: The target that counts as zero: the lowest, since a tiny amount often stands in for it.
+    """The floor under the scores of zero targets, and the extra hessian."""
+
+    #: The target that counts as zero: the lowest, since a tiny value often stands in for it.
     zero: Float64
     lowest_score: Float64
     #: This much of a positive gradient is added to the hessian. With `power - 1` of it, the hessian
@@ -38,7 +41,7 @@ def regularization_for(
     extra_hessian: float,
     comm: Communicator,
 ) -> ZeroRegularization:
-    """Collective. `extra_hessian` is that for nothing but zeros."""
+    """Collective: the regularization for y. `extra_hessian` is that if all of y were zero."""
     zero = float(comm.allreduce_min(y.min(initial=inf)))
     is_zero = y == zero
     n_zeros = (
@@ -51,7 +54,7 @@ def regularization_for(
     if of_mean * comm.allreduce_max(y.max(initial=0)) <= zero:
         return NO_REGULARIZATION
     floor = of_mean * comm.total(y if weights is None else y * weights) / total_weight
-    # Towards a power of 2 a zero's own hessian vanishes, and a few zeros need all the curving.
+    # Towards a power of 2 a zero's own hessian vanishes, and a few zeros need the whole term.
     extra_hessian *= share ** (2 * (1 - extra_hessian) ** 2)
     return (
         ZeroRegularization(zero, log(floor), extra_hessian) if floor > zero else NO_REGULARIZATION
@@ -61,7 +64,10 @@ def regularization_for(
 def regularized(
     terms: Terms, y: Float64, raw: Float64, regularization: ZeroRegularization
 ) -> Terms:
-    """A zero's pull fades towards the floor, and below it turns round."""
+    """A row's terms with the extra hessian.
+
+    A zero's gradient fades towards the floor, and below it changes sign.
+    """
     height = raw - regularization.lowest_score
     faded = magnitude(terms.gradient) * clip(height, -1, 1)
     gradient = faded if (y == regularization.zero) & (height < 1) else terms.gradient

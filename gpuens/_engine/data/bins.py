@@ -45,6 +45,8 @@ _TILE = 256
 
 
 class Binned(NamedTuple):
+    """The binned X, in two layouts: by column for partitioning, and by row for histograms."""
+
     by_column: UInt8s  # (n_features, n_rows)
     by_row: UInt8s  # (n_rows, row_bytes)
     #: Counts the bin of missing values.
@@ -58,6 +60,8 @@ class Binned(NamedTuple):
 
 
 class Edges(NamedTuple):
+    """Each column's bin edges (scikit-learn's bin thresholds), and the values to isolate."""
+
     values: Float64s  # (n_columns, N_BINS), infinite where unused
     n_bins: Int32s
     categorical: UInt8s
@@ -67,12 +71,15 @@ class Edges(NamedTuple):
 
 
 class Output(NamedTuple):
+    """Where `assign_bins` writes a block's bins."""
+
     #: From the block's first column and first row in `Binned.by_column`.
     bins: UInt8s
     n_rows: Int64
 
 
 def _count_below(ordered: Values, n: Int32, value: Float64, or_equal: Bool) -> Int32:
+    """How many of `n` sorted values are below `value`, or at it if `or_equal`."""
     low = int32(0)
     high = n
     while low < high:
@@ -85,7 +92,7 @@ def _count_below(ordered: Values, n: Int32, value: Float64, or_equal: Bool) -> I
 
 
 def _position(mark: Int32, n_marks: Int32, n: Int32) -> Int32:
-    """Marks are places among `n` sorted values. Each asks for an edge just above its value."""
+    """The index of a *mark* among `n` sorted values. Each asks for an edge just above it."""
     if n_marks >= n:
         return mark
     n_tail = n_marks // _TAIL_MARKS if n_marks >= _TAILS_FROM else int32(0)
@@ -108,7 +115,7 @@ def _edge_before(ordered: Values, index: Int32) -> Float64:
 def _place_edges(
     ordered: Values, n: Int32, n_marks: Int32, limit: Int32, edges: Float64s, writes: Bool
 ) -> Int32:
-    """Count the edges that these marks give, up to a little past `limit`."""
+    """Count the edges that these marks give, up to a little past `limit`; maybe write them."""
     n_edges = int32(0)
     start = int32(0)
     while start < n_marks and n_edges <= limit:
@@ -139,7 +146,7 @@ def _place_edges(
 
 
 def _most_marks(ordered: Values, n: Int32, most: Int32, reserved: Int32, edges: Float64s) -> Int32:
-    """Ties make marks coincide, so try more marks until they nearly use up the unreserved edges."""
+    """The number of marks that nearly uses up the unreserved edges, as ties merge marks."""
     if _place_edges(ordered, n, n, most, edges, False) <= most:
         return n
     limit = int32(most - reserved)
@@ -159,7 +166,7 @@ def _most_marks(ordered: Values, n: Int32, most: Int32, reserved: Int32, edges: 
 
 
 def _insert_edge(edges: Float64s, n_edges: Int32, edge: Float64) -> Int32:
-    """Unless it is there already. Return the new number of edges."""
+    """Insert an edge in order, unless it is there already. Return the new number of edges."""
     place = n_edges
     while place > 0 and edges[place] > edge:
         place -= 1
@@ -182,7 +189,7 @@ def _isolate(ordered: Values, n: Int32, value: Float64, edges: Float64s, n_edges
 
 
 def find_edges(task: Int32, block: Block, edges: Edges) -> None:
-    """`block` is sorted, with NaN last."""
+    """Find one column's bin edges, from its values sorted with NaN last."""
     ordered = team.tail(block.values, int64(task) * block.n_rows)
     own = team.tail(edges.values, int64(task) * N_BINS)
     n = _count_below(ordered, block.n_rows, team.from_bits(INFINITY_BITS), True)
@@ -203,7 +210,10 @@ def find_edges(task: Int32, block: Block, edges: Edges) -> None:
 
 
 def assign_bins(task: Int32, block: Block, edges: Edges, output: Output) -> None:
-    """Binary searches advance together, a step at a time, so that none waits for its loads."""
+    """Bin a part of one column.
+
+    Binary searches advance together, a step at a time, so that none waits for its loads.
+    """
     found = team.scratch(int32, _TILE)
     part = part_at(block, task)
     column = part.column
@@ -225,6 +235,7 @@ def assign_bins(task: Int32, block: Block, edges: Edges, output: Output) -> None
 
 
 def lay_out_rows(task: Int32, table: Binned) -> None:
+    """Transpose a tile of rows from `by_column` into `by_row`."""
     first = int64(task) * _TILE
     for feature in range(table.n_features):
         column = team.tail(table.by_column, int64(feature) * table.n_rows)
@@ -238,12 +249,12 @@ _lay_out_rows = Kernel(lay_out_rows, lanes=256)
 
 
 def most_isolated(max_bins: int) -> int:
-    """So many rows take half of the edges."""
+    """The most rows that may be isolated: as many as take half of the edges."""
     return (max_bins - 1) // 4
 
 
 def _values_of(X: Any, rows: np.ndarray, comm: Communicator) -> np.ndarray:
-    """Collective: those of all members' `rows`, as a block has them; shape (n_features, n)."""
+    """Collective: the values of all workers' `rows`; shape (n_features, n)."""
     own = dense_floats(on_host(rows_of(X, rows))) if len(rows) else np.empty((0, X.shape[1]))
     return np.ascontiguousarray(np.concatenate(comm.allgather(own)).T, np.float64)
 
@@ -274,7 +285,10 @@ def _decide_edges(edges: Edges, worker: Device, block: Block, part: slice) -> No
 def _agree_on_edges(
     device: Device, X: Any, rows: np.ndarray, edges: Edges, comm: Communicator
 ) -> None:
-    """Each column's values go to one member. They travel sorted, and so apart from their rows."""
+    """Collective: find the bin edges of all workers' rows.
+
+    Each column's values go to one worker. They travel sorted, and so apart from their rows.
+    """
     categorical, isolated = device.to_host(edges.categorical), device.to_host(edges.isolated)
 
     def combine(pieces: list[np.ndarray], part: slice) -> list[np.ndarray]:
@@ -297,9 +311,10 @@ def encode(
     comm: Communicator = LOCAL,
     isolated: np.ndarray | None = None,
 ) -> tuple[Binned, np.ndarray]:
-    """The rows of each (X, rows) in turn, and the edges, which the first part alone decides.
+    """Bin the rows of each (X, rows) in turn. Return them, and the edges.
 
-    `isolated` are places among the first part's rows: `most_isolated` at most, in the whole crew.
+    The first part alone decides the edges. `isolated` are positions among its rows: `most_isolated`
+    at most, over all workers.
     """
     xp, n_features = device.xp, len(categorical)
     n_rows, first_row = sum(len(rows) for _, rows in parts), 0

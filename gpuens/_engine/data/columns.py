@@ -22,6 +22,8 @@ Values = Annotated[Any, Pointer(VALUE)]
 
 
 class Source(NamedTuple):
+    """The chosen rows of a strided matrix on the device."""
+
     values: Values
     rows: Int32s
     first_column: Int64
@@ -39,6 +41,7 @@ class Block(NamedTuple):
 
 
 def copy_columns(task: Int32, source: Source, block: Block) -> None:
+    """Copy one task's rows of some columns into a `Block`."""
     first = int64(task) * block.rows_per_task
     last = min(first + block.rows_per_task, int64(block.n_rows))
     for start in range(first, last, _TILE):
@@ -66,6 +69,7 @@ def by_rows(X: Any) -> Any:
 
 
 def by_columns(X: Any) -> Any:
+    """X in a form whose columns can be sliced quickly."""
     return X.tocsc() if sparse.issparse(X) else X
 
 
@@ -77,6 +81,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
 
 
 def dense_floats(X: Any) -> np.ndarray:
+    """X as a C-contiguous array of its `float_type`."""
     dense = X.toarray() if sparse.issparse(X) else X
     return np.ascontiguousarray(dense, float_type(X.dtype))
 
@@ -100,6 +105,7 @@ def upload_in_parts(device: Device, X: Any, n_rows: int) -> Iterator[Any]:
 
 
 def is_readable(X: Any) -> bool:
+    """Whether kernels can read X as it is, with no conversion."""
     return (
         not sparse.issparse(X)
         and X.dtype == float_type(X.dtype)
@@ -149,6 +155,8 @@ def n_parts(block: Block) -> Int32:
 
 
 class Part(NamedTuple):
+    """The rows of one column of a `Block` that one task takes."""
+
     column: Int32
     first: Int64
     last: Int64

@@ -18,9 +18,10 @@ def reduce_columns(
     summarize: Callable[[np.ndarray], np.ndarray],
     combine: Callable[[list[np.ndarray], slice], Any],
 ) -> list[Any]:
-    """Collective: every member gets the digests of all columns, a few columns to a digest.
+    """Collective: summarize and combine each block of columns, and return all the results.
 
-    One member makes each, from what all `summarize` of those columns of their X.
+    Each worker summarizes its rows of a block, and one worker combines the summaries. All workers
+    get every block's result, in order.
     """
     n_features, results = X.shape[1], []
     width = max(min(_COLUMN_BYTES // (8 * comm.n_rows), n_features // comm.size), 1)

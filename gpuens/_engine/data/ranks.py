@@ -49,6 +49,8 @@ _BY_ROW_SPARSENESS = 64
 
 
 class Column(NamedTuple):
+    """How one feature's ranks map back to its values."""
+
     #: Where the column's values start in `Table.values`.
     first_value: Int64
     #: Where its knots start there. It has none if `knot_shift` is 0.
@@ -66,6 +68,8 @@ Columns = Annotated[Any, Pointer(Column)]
 
 
 class Table(NamedTuple):
+    """The ranks of X, and the values that they stand for."""
+
     ranks: UInt16s  # (n_features, n_rows)
     ranks_by_row: UInt16s  # (n_rows, n_features), read for nodes below `by_row_below` rows
     values: Float64s
@@ -76,30 +80,37 @@ class Table(NamedTuple):
 
 
 def lowest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
+    """The lowest training value that has this rank."""
     return values[column.first_value + (int64(rank - 1) << column.paired)]
 
 
 def highest_value(values: Float64s, column: Column, rank: Int32) -> Float64:
+    """The highest training value that has this rank."""
     return values[column.first_value + (int64(rank - 1) << column.paired) + column.paired]
 
 
 class Counts(NamedTuple):
+    """The numbers of distinct values in the parts of a block's columns."""
+
     #: By column and part: the distinct values in the part; for tabulating, those before it.
     n_distinct: Int32s
 
 
 class Encoded(NamedTuple):
+    """Where the kernels write one block's ranks and values."""
+
     columns: Columns
     values: Float64s
     ranks: UInt16s
 
 
 def _is_new(ordered: Values, i: Int32) -> Bool:
-    """NaN is sorted last, and is never new."""
+    """Whether a sorted value differs from the one before. NaN is last, and is never new."""
     return ordered[i] == ordered[i] if i == 0 else ordered[i] > ordered[i - 1]
 
 
 def count_distinct(task: Int32, block: Block, counts: Counts) -> None:
+    """Count the distinct values in a part of one sorted column."""
     part = part_at(block, task)
     ordered = team.tail(block.values, int64(part.column) * block.n_rows)
     n_distinct = int32(0)
@@ -117,6 +128,7 @@ def _set_knot(knots: Float64s, index: Int64, value: Float64) -> None:
 
 
 def tabulate_values(task: Int32, block: Block, counts: Counts, encoded: Encoded) -> None:
+    """Write the values and knots of the ranks in a part of one sorted column."""
     part = part_at(block, task)
     ordered = team.tail(block.values, int64(part.column) * block.n_rows)
     column = encoded.columns[part.column]
@@ -145,7 +157,10 @@ def tabulate_values(task: Int32, block: Block, counts: Counts, encoded: Encoded)
 
 
 def assign_ranks(task: Int32, block: Block, encoded: Encoded) -> None:
-    """Binary searches advance together, a step at a time, so that their cache misses overlap."""
+    """Rank a part of one column.
+
+    Binary searches advance together, a step at a time, so that their cache misses overlap.
+    """
     found = team.scratch(int32, _SEARCH_CHUNK)
     part = part_at(block, task)
     column = encoded.columns[part.column]
@@ -189,7 +204,7 @@ def _encode_columns(
 def _encode_distributed(
     device: Device, X: Shard, rows: Any, categorical: np.ndarray
 ) -> tuple[Any, list[tuple[np.ndarray, Any]]]:
-    """Each member encodes some of the columns, and all get the results."""
+    """Collective: `_encode_columns`, with each worker ranking some of the columns."""
 
     def combine(pieces: list[np.ndarray], part: slice) -> Any:
         ranks, blocks = _encode_columns(device, X.comm.in_order(pieces), rows, categorical[part])
@@ -203,7 +218,7 @@ def _encode_distributed(
 
 
 def encode(device: Device, X: Any, rows: Any, categorical: np.ndarray) -> Table:
-    """Row i of the table is row `rows[i]` of X, a real array, a CSC matrix or a `Shard`."""
+    """Rank `X[rows]`. X is a real array, a CSC matrix or a `Shard`."""
     xp, n_rows, n_features = device.xp, len(rows), X.shape[1]
     encode_all = _encode_distributed if isinstance(X, Shard) else _encode_columns
     ranks, parts = encode_all(device, X, rows, categorical)

@@ -1,4 +1,4 @@
-"""How often each member draws each row or feature. Draws are recomputed from seeds."""
+"""Samples rows or features for each member of an ensemble, as counts recomputed from seeds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,12 +28,15 @@ ROWS, FEATURES = 1, 4
 
 _DIGIT_BITS = 8
 _DIGITS = 1 << _DIGIT_BITS
-#: The low bits of a ticket are its row, so that no two are equal.
+#: The low bits of a priority are its row, so that no two are equal.
 _ROW_MASK = (1 << 30) - 1
 
 
 class Urn(NamedTuple):
-    """Weighted rows lie end to end on [0, n_live), in fixed point. A draw is a point on it."""
+    """A `Bootstrap` on the device: the rows to draw from, and their chances.
+
+    Weighted rows lie end to end on [0, n_live), in fixed point. A draw is a point on that line.
+    """
 
     ends: Int64s
     #: The row that holds each whole number, from which a draw's row is a step or two away.
@@ -49,6 +52,8 @@ class Urn(NamedTuple):
 
 
 class Draws(NamedTuple):
+    """Each tree's random key, and how often it has drawn each row."""
+
     keys: UInt64s
     counts: Int32s  # (n_trees, n_rows), zero at the start
     #: The teams that share one tree's draws with replacement.
@@ -56,6 +61,7 @@ class Draws(NamedTuple):
 
 
 def draw_bootstraps(task: Int32, urn: Urn, draws: Draws) -> None:
+    """Make a part of one tree's draws with replacement."""
     key = draws.keys[task // draws.n_parts]
     counts = team.tail(draws.counts, int64(task // draws.n_parts) * urn.n_rows)
     first = int64(task % draws.n_parts) * urn.n_draws // draws.n_parts
@@ -71,7 +77,10 @@ def draw_bootstraps(task: Int32, urn: Urn, draws: Draws) -> None:
 
 
 def _priority(urn: Urn, key: UInt64, row: Int32) -> Int64:
-    """The lowest tickets win. With weights they are waiting times, with the weight as rate."""
+    """A row's random priority: the lowest are drawn.
+
+    With weights it is an exponential waiting time, with the weight as its rate.
+    """
     priority = int64(derive(key, uint64(row)) >> uint64(1))
     if urn.weighted:
         wait = magnitude(log(1 - fraction(derive(key, uint64(row)))))
@@ -80,7 +89,7 @@ def _priority(urn: Urn, key: UInt64, row: Int32) -> Int64:
 
 
 def draw_distinct(task: Int32, urn: Urn, draws: Draws) -> None:
-    """Finds the highest winning ticket a digit at a time, from the top."""
+    """Draw one tree's rows without replacement, by a radix select among their priorities."""
     digit_counts = team.scratch(int32, _DIGITS)
     key = draws.keys[task]
     prefix = int64(0)
@@ -124,6 +133,7 @@ class Bootstrap:
     purpose: int = ROWS
 
     def urn(self, device: Device) -> Urn:
+        """The form that `draw_counts` takes."""
         plain = Urn(
             None,
             None,
@@ -149,13 +159,14 @@ class Bootstrap:
         return plain._replace(ends=ends, guide=guide, weighted=True, n_live=len(live))
 
     def host_counts(self, seeds: np.ndarray) -> Iterator[np.ndarray]:
+        """For each seed in turn, how often each row is drawn."""
         urn = self.urn(Cpu())
         for seed in seeds:
             yield draw_counts(Cpu(), urn, seed[None])[0]
 
 
 def draw_counts(device: Device, urn: Urn, seeds: np.ndarray) -> Any:
-    """One launch for all trees; shape (n_trees, n_rows)."""
+    """How often each tree draws each row, in one launch; shape (n_trees, n_rows)."""
     keys = device.to_device(tree_keys(seeds, urn.purpose))
     n_parts = 1
     if urn.replace and not device.solo:

@@ -1,4 +1,4 @@
-"""Grows the trees of a forest, many at a time."""
+"""Grows the deep trees of a forest, many at a time, on 16-bit ranks."""
 
 from .forest import grow_forest
 from .task import Task

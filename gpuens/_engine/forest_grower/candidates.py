@@ -1,4 +1,4 @@
-"""The cuts that a node tries, and the sums of amounts to the left of each."""
+"""The cuts that a node tries on one feature, and the sums of its rows to the left of each."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,11 @@ _COPIES = 3 * MAX_WIDTH
 
 
 class Candidates(NamedTuple):
+    """The cuts to try: one, a list, or the ends of equal *cells* (bins) of keys."""
+
+    #: `WINDOW` is `CELLS` over a part of the node's keys.
     method: Int32
+    #: The number of cuts, padded for vectors.
     width: Int32
     #: Cell c starts at key `origin + (c << shift)`.
     origin: Int32
@@ -36,6 +40,7 @@ class Candidates(NamedTuple):
 
 
 def sum_up_to(cut: Int32, keys: UInt16s, summands: Summands, first: Int32, last: Int32) -> Summand:
+    """Collective: the sum over the rows from `first` to `last` whose key is at most `cut`."""
     total = SUMMAND(0)
     for i in range(first + team.lane(), last, team.size()):
         total = SUMMAND(total + (summands[i] & -SUMMAND(keys[i] <= uint16(cut))))
@@ -47,6 +52,7 @@ def _cell_cut(origin: Int32, shift: Int32, cell: Int32) -> Int32:
 
 
 def cut_at(candidates: Candidates, c: Int32) -> Int32:
+    """The highest key that candidate `c` sends left."""
     if candidates.method == LISTED:
         return candidates.cuts[c]
     return _cell_cut(candidates.origin, candidates.shift, c)
@@ -92,6 +98,7 @@ def _fill_cells(
     last: Int32,
     sums: Summands,
 ) -> None:
+    """Sum the rows into a histogram of cells."""
     start = first
     if SOLO:
         # Adds to one cell wait for each other, so a long run takes four copies in turn.
@@ -117,7 +124,7 @@ def _fill_window(
     last: Int32,
     sums: Summands,
 ) -> None:
-    """Few keys are inside. Those below count to the first cell, and those above to none."""
+    """Sum the rows into a window of cells. Keys below it go to the first; above it, to none."""
     low = _cell_cut(candidates.origin, candidates.shift, 0)
     below = sum_up_to(low, keys, summands, first, last)
     if team.lane() == 0:
@@ -136,6 +143,7 @@ def sum_left(
     last: Int32,
     sums: Summands,
 ) -> None:
+    """Collective: for each candidate, the sum of the `summands` of the rows on its left."""
     if candidates.method == ONE_CUT:
         total = sum_up_to(candidates.origin, keys, summands, first, last)
         if team.lane() == 0:
@@ -167,12 +175,15 @@ def sum_left(
 
 
 def shift_for(n: Int32, low: Int32, high: Int32) -> Int32:
-    """A node gets cells in proportion to its rows."""
+    """The log2 of a cell's width, such that a node gets cells in proportion to its rows."""
     return max(team.bit_length(high - low - 1) - min(_CELL_BITS, team.bit_length(n)), 0)
 
 
 def spread_cells(method: Int32, n: Int32, low: Int32, high: Int32, cuts: Int32s) -> Candidates:
-    """The highest key has a cell to itself, so missing values can always be split off."""
+    """Equal cells over the keys from `low` to `high`.
+
+    The highest key has a cell to itself, so missing values can always be split off.
+    """
     shift = shift_for(n, low, high)
     n_cuts = ((high - low - 1) >> shift) + 1
     width = (n_cuts + _LANE_BLOCK - 1) & -_LANE_BLOCK

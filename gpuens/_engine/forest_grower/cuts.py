@@ -47,6 +47,8 @@ _COUNT_PASS, _WEIGHT_PASS = -2, -1
 
 
 class Search(NamedTuple):
+    """One feature of one node, with all that scoring a cut needs."""
+
     rows: Rows
     stats: Stats
     rules: Rules
@@ -60,7 +62,10 @@ class Search(NamedTuple):
 
 
 class LeftSums(NamedTuple):
-    """Per candidate. Only lane `c % size` touches entry c, except while cells are filled."""
+    """For each candidate, the sums on its left and the criterion's terms on both sides.
+
+    Only lane `c % size` touches entry c, except while cells are filled.
+    """
 
     sums: Summands
     left_weight: Summands
@@ -70,6 +75,7 @@ class LeftSums(NamedTuple):
 
 
 def _add_channel(search: Search, width: Int32, left_sums: LeftSums, total: Summand) -> None:
+    """Add one class's or target's sums to every candidate's terms."""
     bits = search.stats.packed_bits
     for c in range(team.lane(), width, team.size()):
         left = left_sums.sums[c]
@@ -87,7 +93,10 @@ def _add_channel(search: Search, width: Int32, left_sums: LeftSums, total: Summa
 
 
 def _is_monotonic(search: Search, left_total: Int64, left_weight: Int64) -> Bool:
-    """The last channel is the only target, or the positive class."""
+    """Whether the sides' values are in the constraint's order, and within the node's bounds.
+
+    The last channel is the only target, or the positive class.
+    """
     stats = search.stats
     channel = search.rows.channels[stats.n_channels - 1]
     left = mean_of(left_total, left_weight, channel, stats)
@@ -98,6 +107,7 @@ def _is_monotonic(search: Search, left_total: Int64, left_weight: Int64) -> Bool
 
 
 def _best_candidate(search: Search, candidates: Candidates) -> Int64:
+    """Collective: the packed gain of the best valid candidate, or `NO_CUT`."""
     left_sums = LeftSums(
         team.scratch(SUMMAND, MAX_WIDTH),
         team.scratch(SUMMAND, MAX_WIDTH),
@@ -167,10 +177,12 @@ def _best_candidate(search: Search, candidates: Candidates) -> Int64:
 
 
 def score_cut(search: Search, cut: Int32) -> Int64:
+    """Collective: the packed gain of one cut, or `NO_CUT`."""
     return _best_candidate(search, Candidates(ONE_CUT, 1, cut, 0, 0, team.scratch(int32, 1)))
 
 
 def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
+    """Collective: the packed gain of the best cut among keys from `low` to `high`."""
     cuts = team.scratch(int32, FEW_ROWS)
     n = search.rows.n
     cells = spread_cells(CELLS, n, low, high, cuts)
@@ -192,7 +204,7 @@ def best_cut(search: Search, low: Int32, high: Int32) -> Int64:
 
 
 def refine(search: Search, packed_gain: Int64, low: Int32, high: Int32) -> Int64:
-    """Zoom in on the cells beside the cut until they are single keys."""
+    """Collective: improve a cut by searching the cells beside it, until they are single keys."""
     n = search.rows.n
     shift = shift_for(n, low, high)
     while n > FEW_ROWS and shift > 0:

@@ -1,4 +1,7 @@
-"""Closes the gaps between a wave's slots. They are in preorder already, so this numbers nodes."""
+"""Compacts a wave's grown nodes into `Trees`.
+
+Their slots are in preorder already, so closing the gaps between them numbers the nodes.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,11 +27,15 @@ from .thresholds import threshold_in
 
 
 class Wave(NamedTuple):
+    """The roots of the trees to flatten, and the trees' sizes."""
+
     roots: Regions
     sizes: Int64s  # (n_trees, 2): nodes, and words of extras
 
 
 class FlatOutput(NamedTuple):
+    """The arrays of `Trees` that `collect_nodes` fills."""
+
     #: The items' memory, free now: one half lists the used slots, the other gives their numbers.
     spare: Int32s
     starts: Int64s  # (n_trees, 2), like `Wave.sizes`
@@ -42,6 +49,7 @@ class FlatOutput(NamedTuple):
 
 
 def count_nodes(task: Int32, work: Workspace, wave: Wave) -> None:
+    """Count one tree's nodes, and its words of extras."""
     root = wave.roots[task]
     n_nodes = int64(0)
     n_marks = int64(0)
@@ -56,6 +64,7 @@ def count_nodes(task: Int32, work: Workspace, wave: Wave) -> None:
 
 
 def collect_nodes(task: Int32, table: Table, work: Workspace, wave: Wave, flat: FlatOutput) -> None:
+    """Copy one tree's nodes into the flat form, and look up its splits' thresholds."""
     root = wave.roots[task]
     marks = team.tail(work.marks, root.slot)
     slots = team.tail(work.slots, root.slot)
@@ -116,7 +125,7 @@ _collect_nodes = Kernel(collect_nodes, lanes=1024)
 
 
 def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_word: int) -> Trees:
-    """Its large arrays stay on the device, and its extras count from `first_word`."""
+    """Flatten some trees. Large arrays stay on the device; extras count from `first_word`."""
     xp, n_trees = device.xp, len(roots)
     wave = Wave(roots, xp.empty((n_trees, 2), np.int64))
     device.launch(_count_nodes, n_trees, work, wave, summand=work.weights.dtype.type)
@@ -140,9 +149,10 @@ def _collect(device: Device, table: Table, work: Workspace, roots: Any, first_wo
 def flatten(
     device: Device, table: Table, work: Workspace, parts: Iterator[Any], n_trees: int
 ) -> Trees:
-    """Taking a part's roots launches its growth, beside which the part before is downloaded.
+    """Flatten a wave's trees and bring them to the host, a part at a time.
 
-    The caller fills in `n_outputs` and `has_subsets`.
+    Taking a part's roots launches its growth, beside which the part before is downloaded. The
+    caller fills in `n_outputs` and `has_subsets`.
     """
     trees = _collect(device, table, work, next(parts), 0)
     if device.solo and len(trees) == n_trees:

@@ -23,9 +23,9 @@ _MIN_WAVE_ITEMS = 50_000
 def grow_forest(
     device: Device, task: Task, seeds: np.ndarray, report: Callable[[int], None] | None = None
 ) -> Trees:
-    """One tree per seed. `report` is told the number of trees in each finished wave.
+    """Grow one tree per seed. `report` is told the number of trees in each finished wave.
 
-    A member of a crew grows only its share. If trees are too few for one, it repeats the last.
+    A worker of a cluster grows only its share. If trees are too few for that, it repeats the last.
     """
     comm = own_rows(task.X)[1]
     share = np.array_split(seeds, comm.size)[comm.rank]

@@ -1,4 +1,4 @@
-"""Directs the kernels: puts a task on a device, and grows waves of trees from it."""
+"""Puts a forest's task on a device, and launches the kernels that grow a wave of trees."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +30,7 @@ _SUBTREES_PER_THREAD = 8
 
 
 def _split_weights(weights: np.ndarray) -> tuple[np.ndarray, Any, float]:
-    """As counts, real factors (None if counts suffice, which is faster) and a common scale."""
+    """Weights as counts, real factors (None if the faster counts suffice) and a common scale."""
     live = weights > 0
     if np.ptp(weights[live]) == 0:
         return live.astype(np.int32), None, float(weights.max())
@@ -55,7 +55,7 @@ def _ordered_rows(device: Device, task: Task) -> tuple[Any, Any]:
 
 
 class Grower:
-    """Holds what all waves read. Several workers may call `grow` at once."""
+    """Grows waves of trees from one ranked table. Several threads may call `grow` at once."""
 
     def __init__(self, device: Device, task: Task) -> None:
         self.task = task
@@ -134,13 +134,14 @@ class Grower:
         self.extras_per_item = 2 * n_listed + SUBSET_WORDS * self.options["categorical"]
 
     def bytes_per_tree(self, device: Device) -> int:
-        """Of a workspace, a bootstrap and the finished nodes, at most."""
+        """A bound on one tree's memory: its workspace, bootstrap and finished nodes."""
         words = 3 + self.targets_per_item + 2 * self.extras_per_item
         per_slot = 2 * record_dtype(GrownNode).itemsize + 4
         per_item = 8 * words + 2 * per_slot + 4 * self._n_teams(device)
         return self.items_per_tree * per_item + 12 * self.task.X.shape[0]
 
     def workspace(self, device: Device, n_trees: int) -> Workspace:
+        """Allocate the memory for a wave of `n_trees`."""
         xp, summand_type = device.xp, self.options["summand"]
         capacity = n_trees * self.items_per_tree
         keys_per_item = 2 * self._n_teams(device)
@@ -163,7 +164,7 @@ class Grower:
         )
 
     def grow(self, device: Device, work: Workspace, seeds: np.ndarray, **changes: Any) -> Trees:
-        """One wave, under the task's rules with `changes`."""
+        """Grow one wave, a tree per seed, under the task's `Rules` with `changes`."""
         if self.task.features:
             # A pilot tree has a seed of its own, and any tree's features.
             first = next(iter(self.task.features.values()))
@@ -209,6 +210,7 @@ class Grower:
             yield own_roots
 
     def _subtree_rows(self, device: Device) -> int:
+        """The most rows of a node whose whole subtree one team grows."""
         limit = min(device.tuning.subtree_rows, _MAX_TASK_VISITS // self.rules.n_drawn)
         visits = self.items_per_tree * self.rules.n_drawn
         if device.n_workers > 1 and visits >= _MIN_SHARED_VISITS:
@@ -216,6 +218,7 @@ class Grower:
         return max(limit, FEW_ROWS)
 
     def _n_teams(self, device: Device) -> int:
+        """The number of teams that divide the features of a large node."""
         if self.items_per_tree <= self._subtree_rows(device):
             return 1
         return min(device.tuning.teams_per_node, self.rules.n_drawn)
@@ -250,12 +253,15 @@ class Grower:
 
 
 def _take(regions: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """As rows of int64, which NumPy copies many times faster than records."""
+    """`regions[indices]` as rows of int64, which NumPy copies many times faster than records."""
     return regions.view(np.int64).reshape(-1, regions.itemsize // 8).take(indices, axis=0)
 
 
 def _largest_first(device: Device, regions: np.ndarray, is_chosen: np.ndarray) -> Any:
-    """So that a launch does not end waiting for one long task. Sizes within 1% count as equal."""
+    """The chosen regions on the device, largest first; sizes within 1% count as equal.
+
+    A launch then does not end waiting for one long task.
+    """
     chosen = np.flatnonzero(is_chosen)
     sizes = (regions["n"][chosen].astype(np.float32).view(np.int32) >> 16).astype(np.int16)
     return device.to_device(_take(regions, chosen[np.argsort(-sizes, kind="stable")]))

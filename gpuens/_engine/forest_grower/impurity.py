@@ -8,7 +8,7 @@ from .records import Channel, Rules, Stats
 def split_score(
     left_terms: Float64, right_terms: Float64, left_target_sum: Float64, left: Int64, stats: Stats
 ) -> Float64:
-    """The two sides' scores, added. `left` is the left side's weight."""
+    """The sum of the two sides' scores. `left` is the left side's weight."""
     left_weight = float64(left)
     right_weight = float64(stats.weight - left)
     if LOGARITHMIC:
@@ -19,7 +19,7 @@ def split_score(
 
 
 def as_impurity(score: Float64, stats: Stats, rules: Rules) -> Float64:
-    """From a difference of this node's scores to the unit of `Trees.impurity`."""
+    """Convert a difference of this node's scores to the unit of `Trees.impurity`."""
     impurity = score * stats.weight_unit * rules.impurity_scale * stats.value_unit
     if LOGARITHMIC:
         return impurity
@@ -27,4 +27,5 @@ def as_impurity(score: Float64, stats: Stats, rules: Rules) -> Float64:
 
 
 def mean_of(channel_sum: Int64, weight: Int64, channel: Channel, stats: Stats) -> Float64:
+    """The weighted mean of a target, or the share of a class, from its integer sum."""
     return channel.origin + float64(channel_sum) / float64(weight) * stats.value_unit

@@ -1,4 +1,4 @@
-"""The two ways to grow a node, both from `measure`, `find_split` and `apply_split`.
+"""The kernels that grow nodes, all by `measure`, `find_split` and `apply_split`.
 
 Large nodes of all trees share one frontier: three launches a level, with several teams dividing
 the features of each node. Below a size limit, one team finishes a whole subtree.
@@ -20,6 +20,8 @@ _STACK = 32
 
 
 class Job(NamedTuple):
+    """The data, rules and memory that every kernel of a wave takes."""
+
     table: Table
     targets: Targets
     rules: Rules
@@ -27,6 +29,8 @@ class Job(NamedTuple):
 
 
 class RootInputs(NamedTuple):
+    """What `init_trees` makes the roots from: each tree's row counts and random key."""
+
     counts: Int32s  # by the user's rows
     counts_per_tree: Int64
     #: The user's row for each row of the table.
@@ -37,18 +41,23 @@ class RootInputs(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """The nodes that one launch grows, and room for their channels."""
+
     regions: Regions
     channels: Channels
 
 
 class Level(NamedTuple):
+    """What the three launches for a level of large nodes pass on to each other."""
+
     stats: Annotated[Any, Pointer(Stats)]
-    splits: Annotated[Any, Pointer(Split)]  # (n_nodes, n_members)
+    splits: Annotated[Any, Pointer(Split)]  # (n_nodes, n_teams)
     children: Regions  # (n_nodes, 2)
     n_teams: Int32
 
 
 def init_trees(task: Int32, job: Job, inputs: RootInputs) -> None:
+    """List one tree's rows with their counts, and make its root."""
     first = task * inputs.items_per_tree
     items = items_at(job.work, first, 0)
     counts = team.tail(inputs.counts, task * inputs.counts_per_tree)
@@ -69,7 +78,7 @@ def init_trees(task: Int32, job: Job, inputs: RootInputs) -> None:
 
 
 def _rows_of(work: Workspace, batch: Batch, index: Int32, region: Region, home: Int64) -> Rows:
-    """Buffers start at item `home`. A subtree keeps one home, which then stays in cache."""
+    """A node's items, and buffers from item `home` on. A subtree keeps one home, in cache."""
     return Rows(
         items_at(work, region.first, region.depth),
         team.tail(work.weights, home),
@@ -85,6 +94,7 @@ def _buffers_of(work: Workspace, home: Int64) -> UInt16s:
 
 
 def grow_subtrees(task: Int32, job: Job, batch: Batch) -> None:
+    """Grow the whole subtree under one node, depth first."""
     waiting = team.scratch(Region, _STACK)
     n_waiting = int32(0)
     region = batch.regions[task]
@@ -117,6 +127,7 @@ def grow_subtrees(task: Int32, job: Job, batch: Batch) -> None:
 
 
 def measure_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
+    """Compute the statistics of one large node."""
     region = batch.regions[task]
     rows = _rows_of(job.work, batch, task, region, region.first)
     stats = measure(job.targets, job.rules, region, rows)
@@ -125,6 +136,7 @@ def measure_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
 
 
 def search_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
+    """Find the best split of one large node among one team's share of the drawn features."""
     node = task // level.n_teams
     region = batch.regions[node]
     stats = level.stats[node]
@@ -141,6 +153,7 @@ def search_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
 
 
 def split_nodes(task: Int32, job: Job, batch: Batch, level: Level) -> None:
+    """Apply the best of the splits that the teams found for one large node."""
     region = batch.regions[task]
     splits = team.tail(level.splits, int64(task) * level.n_teams)
     split = splits[0]

@@ -40,6 +40,8 @@ _MIN_EXPLAINED, _CHANCE = float64(0.02), float64(2)
 
 
 class Span(NamedTuple):
+    """The range of a node's keys for one feature, and where missing values are among them."""
+
     low: Int32
     high: Int32
     #: The highest key of a value that is not missing.
@@ -50,6 +52,7 @@ class Span(NamedTuple):
 
 @vectorized(1)
 def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
+    """Copy the feature's rank for each of the node's rows into `keys`."""
     if rows.n < table.by_row_below:
         ranks = team.tail(table.ranks_by_row, feature)
         for i in range(team.lane(), rows.n, team.size()):
@@ -69,7 +72,10 @@ def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
 
 
 def _arrange_missing(keys: UInt16s, n: Int32, high: Int32, arrangement: Int32) -> Span:
-    """First above all values, where they can also be split off alone; then with the lowest."""
+    """Give missing values a key: above all values in arrangement 0, else the lowest one's.
+
+    Above all values, they can also be split off alone.
+    """
     lowest = uint16(high)
     for i in range(team.lane(), n, team.size()):
         lowest = min(lowest, uint16(high) if keys[i] == MISSING else keys[i])
@@ -172,7 +178,7 @@ def load_keys(
     noise: UInt64,
     keys: UInt16s,
 ) -> Span:
-    """The feature is constant in this node if `low == high`."""
+    """Collective: fill `keys` and return their range. `low == high` for a constant feature."""
     _gather(table, rows, feature, keys)
     # Apart from the gather, since a CPU does this loop many keys at a time.
     lowest = uint16(0xFFFF)

@@ -22,6 +22,7 @@ def write_node(
     n_words: Int32,
     impurity: Float64,
 ) -> None:
+    """Write a split or a leaf into the node's slot."""
     if team.lane() == 0:
         weight = float64(stats.weight) * stats.weight_unit * rules.weight_scale
         work.slots[region.slot] = GrownNode(value, link, impurity, weight, region.n)
@@ -29,6 +30,7 @@ def write_node(
 
 
 def _deviance(value: Float64, mean: Float64) -> Float64:
+    """One row's squared error, or its term of the Poisson deviance."""
     if LOGARITHMIC:
         return value * log(value / mean) if value > 0 and mean > 0 else float64(0)
     return (value - mean) * (value - mean)
@@ -37,7 +39,10 @@ def _deviance(value: Float64, mean: Float64) -> Float64:
 def _average(
     targets: Targets, rows: Rows, stats: Stats, output: Int32, what: Int32, centre: Float64
 ) -> Float64:
-    """A weighted mean in fixed point: one pass finds the scale, and a second one sums."""
+    """The weighted mean of a target's differences, or deviances, from `centre`.
+
+    It is in fixed point: one pass finds the scale, and a second one sums.
+    """
     scale = float64(0)
     total = int64(0)
     for _ in range(2):
@@ -63,6 +68,7 @@ def _write_entry(entries: Int64s, index: Int32, output: Int32, value: Float64) -
 def write_leaf(
     targets: Targets, rules: Rules, work: Workspace, region: Region, rows: Rows, stats: Stats
 ) -> None:
+    """Collective: make the node a leaf, with its class shares or its targets' means."""
     offset = region.first * work.leaf_words_per_item
     entries = team.tail(work.extras, offset)
     n_entries = stats.n_channels

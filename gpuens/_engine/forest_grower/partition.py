@@ -1,4 +1,4 @@
-"""Applies a split: writes its node, and deals the items out to its two children."""
+"""Applies a split: writes its node, and partitions the rows between its two children."""
 
 from typing import NamedTuple
 
@@ -46,6 +46,8 @@ from .thresholds import MIDWAY, pack_gap
 
 
 class Sides(NamedTuple):
+    """The size of a cut's left side, and the keys beside the cut."""
+
     left_weight: Int64
     n_left: Int32
     #: The occupied keys next to the cut.
@@ -54,13 +56,14 @@ class Sides(NamedTuple):
 
 
 class Children(NamedTuple):
-    """Both have no rows if the node became a leaf."""
+    """A node's two children. Both have no rows if the node became a leaf."""
 
     left: Region
     right: Region
 
 
 def items_at(work: Workspace, first: Int64, depth: Int32) -> Int64s:
+    """The items of a node at this depth. Children's are in the other half of the array."""
     return team.tail(work.items, (depth & 1) * work.capacity + first)
 
 
@@ -83,7 +86,7 @@ def _measure_sides(rows: Rows, keys: UInt16s, cut: Int32) -> Sides:
 
 
 def _partition(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, partitioned: Int64s) -> None:
-    """Stable, so rows stay sorted."""
+    """Copy the items, the left side's first. It is stable, so rows stay sorted."""
     n_sent_left = int64(0)
     for start in range(0, rows.n, team.size()):
         i = start + team.lane()
@@ -96,6 +99,7 @@ def _partition(rows: Rows, keys: UInt16s, cut: Int32, n_left: Int32, partitioned
 
 
 def _gap(region: Region, split: Split, sides: Sides) -> Int64:
+    """Where the split's threshold lies between two ranks, packed for `thresholds`."""
     share = int64(MIDWAY)
     if RANDOM_CUTS:
         share = int64(derive(region.path, GAP_BRANCH) >> uint64(33))
@@ -105,7 +109,10 @@ def _gap(region: Region, split: Split, sides: Sides) -> Int64:
 def _write_subset(
     table: Table, rows: Rows, feature: Int32, keys: UInt16s, cut: Int32, left: Bool, subset: Int64s
 ) -> Bool:
-    """Categories that the node has not seen go `left` or right. Return where missing ones go."""
+    """Write the bitset of the categories that go left. Return whether missing values do.
+
+    Categories that the node has not seen go `left` or right.
+    """
     others = team.scratch(int32, HALF_WORDS)
     for word in range(team.lane(), HALF_WORDS, team.size()):
         others[word] = 0
@@ -121,7 +128,7 @@ def _write_subset(
 
 
 def _middle_value(rows: Rows, stats: Stats, keys: UInt16s, cut: Int32, sides: Sides) -> Float64:
-    """Halfway between the children's values: the wall that keeps a monotonic split monotonic."""
+    """The mean of the children's values, which bounds both under a monotonic constraint."""
     channel = rows.channels[stats.n_channels - 1]
     weighted_targets = weighted_targets_of(rows, stats.n_channels - 1)
     channel_sum = (
@@ -161,7 +168,7 @@ def apply_split(
     split: Split,
     buffers: UInt16s,
 ) -> Children:
-    """Make the node a split if `split` is good enough, else a leaf."""
+    """Collective: split the node if `split` gains enough, else make it a leaf."""
     packed_gain = split.packed_gain
     keys = team.tail(buffers, int64(split.buffer) * rows.n)
     search = search_for(rules, region, rows, stats, split.feature, keys, split.span)

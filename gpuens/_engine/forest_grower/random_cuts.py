@@ -44,6 +44,7 @@ def _last_up_to(point: Float64, knots: Float64s) -> Int64:
 
 
 def _value_by_knots(knots: Float64s, shift: Int32, rank: Int32) -> Float64:
+    """A rank's approximate value, interpolated between knots."""
     step = (rank - 1) >> shift
     share = float64(rank - 1 - (step << shift)) * team.from_bits(int64(1023 - shift) << 52)
     return _between(knots[step], knots[step + 1], share)
@@ -62,6 +63,7 @@ def _cut_by_knots(knots: Float64s, shift: Int32, span: Span, noise: UInt64) -> I
 
 
 def random_cut(values: Float64s, column: Column, span: Span, n: Int32, noise: UInt64) -> Int32:
+    """A cut at a uniform value in the node's range, or at a uniform place among categories."""
     if column.categorical:
         return int32(span.low + integer_below(noise, span.high - span.low))
     if column.knot_shift > 0 and n < _EXACT_FROM:

@@ -1,12 +1,11 @@
-"""The options and records that the stages of growth share.
+"""The options and records that the stages of the forest grower share.
 
 A tree's rows are a sorted list of *items* (count << 32 | row), and a node owns a stretch of it.
 Rows are stored by class and partitions are stable, so a node holds one run per class present.
 
-A node's statistics are *channels* of integer amounts. With one class label per row, a channel is
-one class's run and the amounts are weights. Otherwise it is one target column over all the node's
-rows, and the amounts are weight times target. Gini is then squared error on class indicators, and
-entropy is Poisson deviance on them.
+A node's statistics are *channels*: sums of weight times target, as integers. With one class label
+per row, a channel is one class's run, and its weighted targets are just the weights. Otherwise it
+is one target column over all the node's rows.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -30,7 +29,7 @@ from ...backend.dialect import (
 RANDOM_CUTS: bool = option("random_cuts")
 #: Some feature is categorical.
 CATEGORICAL: bool = option("categorical")
-#: int32 when the amounts are plain counts, else int64.
+#: The type of weights and weighted targets: int32 when they are plain counts, else int64.
 SUMMAND = option("summand")
 
 Summand = Annotated[int, SUMMAND]
@@ -38,6 +37,8 @@ Summands = Annotated[Any, Pointer(SUMMAND)]
 
 
 class Targets(NamedTuple):
+    """y and the sample weights, in the order of the table's rows."""
+
     labels: Int32s  # by class
     class_ends: Int32s  # by class
     values: Float64s  # otherwise; (n_rows, n_outputs)
@@ -49,6 +50,8 @@ class Targets(NamedTuple):
 
 
 class Rules(NamedTuple):
+    """The parameters of growth: the features to draw, the limits and the constraints."""
+
     #: The features that each tree chooses among, if `has_subspaces`; (n_trees, n_choices).
     subspaces: Int32s
     has_subspaces: Bool
@@ -61,7 +64,7 @@ class Rules(NamedTuple):
     min_rows_leaf: Int32
     #: Nodes of at least this many rows narrow the winning cut down to a single rank.
     refine_from: Int32
-    #: Many categories that say little about the classes are left in the order of their codes.
+    #: Many categories that explain little of the classes are left in the order of their codes.
     doubts_categories: Bool
     min_weight_leaf: Float64
     min_gain: Float64
@@ -94,8 +97,10 @@ Regions = Annotated[Any, Pointer(Region)]
 
 
 class Channel(NamedTuple):
+    """One class or one target column in a node: its sum, and the items that it covers."""
+
     total: Int64
-    #: The target value for which an amount is zero.
+    #: The target value for which a weighted target is zero.
     origin: Float64
     first: Int32
     last: Int32
@@ -117,16 +122,18 @@ class Rows(NamedTuple):
 
 
 class Stats(NamedTuple):
+    """A node's total weight and score, and the scales of its integers."""
+
     weight: Int64
     min_weight_leaf: Int64
-    #: What one integer step of weight, and of target, is worth in this node.
+    #: The size of one integer step of weight, and of target, in this node.
     weight_unit: Float64
     value_unit: Float64
     #: The sum over channels of their totals.
     target_sum: Float64
     score: Float64
     n_channels: Int32
-    #: If not 0, this many low bits of each amount hold the weight, which saves a pass.
+    #: If not 0, this many low bits of each weighted target hold the weight, which saves a pass.
     packed_bits: Int32
     pure: Bool
     splittable: Bool
@@ -162,8 +169,10 @@ class Workspace(NamedTuple):
 
 
 def row_of(item: Int64) -> Int64:
+    """An item's row in the table."""
     return item & 0xFFFFFFFF
 
 
 def count_of(item: Int64) -> Int32:
+    """How often an item's row was drawn, or its whole weight."""
     return item >> 32

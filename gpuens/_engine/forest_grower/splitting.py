@@ -26,6 +26,8 @@ LEFT_BRANCH, RIGHT_BRANCH, GAP_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = ra
 
 
 class Split(NamedTuple):
+    """The best split found for a node so far."""
+
     packed_gain: Int64
     span: Span
     feature: Int32
@@ -40,14 +42,21 @@ def no_split(table: Table) -> Split:
 
 
 def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
-    """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
+    """Whether `split` is chosen over `other`.
+
+    Of the first `n_drawn` draws the best wins, and the earliest among equals. A later draw counts
+    only if all before it were constant.
+    """
     lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
     is_better = outranks(split.packed_gain, split.draw, other.packed_gain, other.draw)
     return lateness < 0 or (lateness == 0 and is_better)
 
 
 def _drawn_feature(rules: Rules, tree: Int32, key: UInt64, draw: Int32) -> Int32:
-    """Walk one of the shuffled orders from a random start, either way round: none is favoured."""
+    """The feature that a node gets at its `draw`-th draw.
+
+    It walks one of the shuffled orders from a random start, either way round, so none is favoured.
+    """
     n_features = rules.n_choices
     order = int32((key >> uint64(1)) & uint64(rules.n_orders - 1))
     step = draw if key & uint64(1) == uint64(1) else n_features - draw
@@ -72,13 +81,16 @@ def search_for(
     keys: UInt16s,
     span: Span,
 ) -> Search:
+    """The `Search` of one feature in one node."""
     constraint = int32(rules.monotonic_cst[feature]) if rules.monotonic else int32(0)
     return Search(rows, stats, rules, keys, constraint, region.lower, region.upper, span.top)
 
 
 def _score_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
-    """Under a constraint, missing values may also go off alone. If they had to take a side, they
-    would drag the wall between the sides past the values that are there."""
+    """The packed gain of a random cut or, under a constraint, of splitting off missing values.
+
+    If they had to take a side, they would drag the middle value past the values that are there.
+    """
     packed_gain = int64(NO_CUT)
     for turn in range(1 + int32(search.constraint != 0 and span.top < span.high)):
         packed_gain = max(packed_gain, score_cut(search, cut if turn == 0 else span.top))
@@ -95,9 +107,10 @@ def find_split(
     team_index: Int32,
     n_teams: Int32,
 ) -> Split:
-    """Try every `n_teams`-th of the regular draws, and go on while all were constant.
+    """Collective: a node's best split among every `n_teams`-th of its drawn features.
 
-    Each member has two key buffers, and keeps its best feature's keys in one of them.
+    It draws more while all were constant. Each team has two key buffers, and keeps its best
+    feature's keys in one of them.
     """
     best = no_split(table)
     order_key = derive(region.path, _ORDER_BRANCH)

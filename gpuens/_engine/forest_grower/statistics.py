@@ -83,9 +83,9 @@ def target_of(values: Float64s, n_outputs: Int32, item: Int64, output: Int32) ->
 
 
 def _load_targets(targets: Targets, rows: Rows) -> Float64:
-    """Make a channel of each column, with raw bits as amounts. Return the reach from the origins.
+    """Make a channel of each target column, with its floats' bits in `weighted_targets`.
 
-    The reach is 0 if the node is pure.
+    Return the largest distance of a target from its origin, which is 0 if the node is pure.
     """
     spread = float64(0)
     largest = float64(0)
@@ -110,6 +110,7 @@ def _load_targets(targets: Targets, rows: Rows) -> Float64:
 
 
 def _quantise_targets(rows: Rows, n_outputs: Int32, scale: Float64, packed_bits: Int32) -> None:
+    """Replace the floats in `weighted_targets` by integers, and sum each channel."""
     for output in range(n_outputs):
         weighted_targets = team.tail(rows.weighted_targets, int64(output) * rows.n)
         origin = rows.channels[output].origin
@@ -132,7 +133,10 @@ def _quantise_targets(rows: Rows, n_outputs: Int32, scale: Float64, packed_bits:
 
 
 def measure(targets: Targets, rules: Rules, region: Region, rows: Rows) -> Stats:
-    """Fill `rows`. Target columns are made integers only if the node may be split."""
+    """Collective: compute a node's statistics, and fill `rows`.
+
+    Target columns are made integers only if the node may be split.
+    """
     weight_unit = _load_weights(targets, region, rows)
     team.sync()
     weight = int64(0)
@@ -188,7 +192,7 @@ def measure(targets: Targets, rules: Rules, region: Region, rows: Rows) -> Stats
 
 
 def weighted_targets_of(rows: Rows, channel: Int32) -> Summands:
-    """Indexed like the node's items, but valid only from the channel's `first` to its `last`."""
+    """A channel's summands, indexed like the items and valid from its `first` to its `last`."""
     if BY_CLASS:
         return rows.weights
     return team.tail(rows.weighted_targets, int64(channel) * rows.n)

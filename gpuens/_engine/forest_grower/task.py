@@ -1,4 +1,4 @@
-"""What an estimator asks growth to do, in host terms."""
+"""What an estimator asks the forest grower to do."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from ..tree.limits import Limits
 
 @dataclass(frozen=True)
 class Task:
+    """The data and parameters of a forest, on the host."""
+
     X: Any  # a real array or a CSC matrix
     categorical: np.ndarray
     #: Integer class labels of shape (n_rows,), or floats of shape (n_rows, n_outputs).
@@ -24,6 +26,7 @@ class Task:
     limits: Limits
     #: Nodes of at least this many rows narrow the winning cut down to a single rank.
     refine_from: int
+    #: Many categories that explain little of the classes are left in the order of their codes.
     doubts_categories: bool
     #: Rows of zero weight take no part. With a bootstrap, that is all that these weights do.
     weights: np.ndarray | None = None

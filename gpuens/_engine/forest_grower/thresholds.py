@@ -1,7 +1,7 @@
-"""From the *gap* that a split lies in to its threshold.
+"""Converts the *gap* that a split lies in to its threshold.
 
 A gap is the occupied ranks on both sides and a share of the way between them. Growth stores just
-that, since looking up values misses the cache, and at harvest many lookups overlap.
+that, since looking up values misses the cache, and in flattening many lookups overlap.
 """
 
 from ...backend import team
@@ -13,11 +13,15 @@ MIDWAY = 1 << 30
 
 
 def pack_gap(below: Int32, above: Int32, share: Int64) -> Int64:
-    """`above` is 0 if only missing values go right. `share` is below `2 * MIDWAY`."""
+    """A gap as one int64.
+
+    `above` is 0 if only missing values go right. `share` is below `2 * MIDWAY`.
+    """
     return (share << 32) | (int64(above) << 16) | below
 
 
 def threshold_in(table: Table, feature: Int64, gap: Int64) -> Float64:
+    """The threshold that a gap stands for; infinity if only missing values go right."""
     above = int32((gap >> 16) & 0xFFFF)
     if above == 0:
         return team.from_bits(INFINITY_BITS)

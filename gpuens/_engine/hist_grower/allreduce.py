@@ -1,6 +1,6 @@
-"""The steps at which a crew adds up what each member has found in its own rows.
+"""Sums histograms and row counts over the workers of a cluster, between a round's launches.
 
-All members then search the same histograms, and so grow the same trees.
+All workers then search the same histograms, and so grow the same trees.
 """
 
 from typing import Any
@@ -15,6 +15,8 @@ from .views import n_summed_children, store_index
 
 
 class HistogramAllreduce:
+    """The collective steps of a round. Each method is one."""
+
     def __init__(self, device: Device, job: Job, comm: Communicator) -> None:
         self.device, self.job, self.comm = device, job, comm
         feature, bin_ = enumerate_runs(device.to_host(job.table.n_bins))
@@ -25,10 +27,12 @@ class HistogramAllreduce:
         return self.device.records_to_host(Progress, self.job.work.progress)
 
     def count_roots(self) -> None:
+        """Add up the workers' counts of the rows in each root."""
         progress = self._progress()
         self._count(progress, progress["n_nodes"])
 
     def count_children(self) -> None:
+        """Add up the workers' counts of the rows in the last step's children."""
         progress = self._progress()
         self._count(progress, 2 * progress["n_pairs"])
 
@@ -43,7 +47,7 @@ class HistogramAllreduce:
             self.comm.allreduce_in_place(self.device, n_rows, self.device.to_device(nodes))
 
     def add_histograms(self) -> None:
-        """Only the cells that are bins travel, of the children that were summed."""
+        """Add up the workers' partial histograms. Only the summed children's used bins travel."""
         device, layout = self.device, self.job.layout
         pairs: Any = device.records_to_host(Pair, self.job.work.pairs)
         pairs = pairs.reshape(layout.wave_size, 1, -1)

@@ -20,6 +20,7 @@ _PRIOR_ROWS = 10
 
 
 def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
+    """The class with the most weight in the node, whose share orders the categories."""
     main_class = int32(0)
     if BY_CLASS:
         heaviest = int64(0)
@@ -34,7 +35,7 @@ def _heaviest_class(search: Search, n_bins: Int32) -> Int32:
 
 
 def order_categories(search: Search, n_bins: Int32, n_rows: Int64, bins: Int32s) -> Int32:
-    """List the categories that are present, by their mean; return how many there are."""
+    """List the node's categories by their smoothed mean residual; return how many there are."""
     keys = team.scratch(int64, N_BINS)
     main_class = _heaviest_class(search, n_bins)
     sum_residuals = int64(0)

@@ -1,7 +1,7 @@
 """Finds a node's best cut in the histogram of one feature.
 
-Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends
-the places up to its own to the left. Merits are those of `growth.packed_gains`.
+Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends the
+places up to its own to the left. `tree.gain` describes the packed gains that rank the cuts.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,7 @@ _NOISE = float64(1e-13)
 
 
 class Search(NamedTuple):
-    """One feature of one node. Values are in the tree's integer units."""
+    """One feature's histogram in one node, and its limits, in the tree's integer units."""
 
     cells: Int64s
     per_plane: Int64
@@ -40,11 +40,13 @@ class Search(NamedTuple):
     upper: Float64
     penalty: Float64
     constraint: Int32
-    #: 0 in the root, which knows its own.
+    #: For `min_weight_fraction`. It is 0 in the root, which uses its own weight.
     root_weight: Int64
 
 
 class Places(NamedTuple):
+    """The order in which a feature's bins are visited, and the side of missing values."""
+
     #: Each place's bin if `is_listed`; else it is the place plus 1.
     bins: Int32s
     is_listed: Bool
@@ -53,7 +55,7 @@ class Places(NamedTuple):
 
 
 class LeftSums(NamedTuple):
-    """Sums left of each cut. Only lane `place % size` writes an entry."""
+    """The sums left of each cut, and its gain. Only lane `place % size` writes an entry."""
 
     sums: Int64s
     hessians: Int64s
@@ -61,18 +63,25 @@ class LeftSums(NamedTuple):
 
 
 class GradientSums(NamedTuple):
+    """The sums over some rows of the residuals (negative gradients) and of the hessians.
+
+    In a classifying tree they are the weights of one class and of all classes.
+    """
+
     sum_residuals: Int64
     sum_hessians: Int64
 
 
 class Found(NamedTuple):
+    """A feature's best cut, and the node's sums and weight."""
+
     packed_gain: Int64
     node_sums: GradientSums
     weight: Int64
 
 
 def sums_at(search: Search, bin_: Int32, main_class: Int32) -> GradientSums:
-    """By class, the residual is the weight of class `main_class`."""
+    """One bin's sums. In a classifying tree, the residuals are the weight of `main_class`."""
     first = search.cells[bin_]
     if BY_CLASS:
         for plane in range(1, search.n_planes):
@@ -84,6 +93,7 @@ def sums_at(search: Search, bin_: Int32, main_class: Int32) -> GradientSums:
 
 
 def left_of(left_sums: LeftSums, place: Int32) -> GradientSums:
+    """The sums left of the cut at this place."""
     if PACKED:
         return GradientSums(left_sums.sums[place] >> 32, left_sums.sums[place] & LOW_HALF)
     return GradientSums(left_sums.sums[place], left_sums.hessians[place])
@@ -117,7 +127,7 @@ def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
 
 
 def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> Int64:
-    """Return the total, which counts missing values on whichever side they are."""
+    """Write one plane's sum left of each cut. Return its total, missing values included."""
     cells = team.tail(search.cells, plane * search.per_plane)
     missing = int64(0) if places.is_listed else cells[0]
     ordered = team.tail(cells, 1)
@@ -134,18 +144,20 @@ def _pack_if_valid(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
 
 
 def own_score(search: Search, node_sums: GradientSums) -> Float64:
+    """The score of the node if it is not split."""
     value = value_of(search, node_sums.sum_residuals, node_sums.sum_hessians)
     return _score(search, node_sums.sum_residuals, node_sums.sum_hessians, value)
 
 
 def _score_residuals(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
+    """Write each cut's gain in the second-order loss. Return the node's sums."""
     first = _accumulate(search, 0, places, left_sums.sums)
     if PACKED:
         node_sums = GradientSums(first >> 32, first & LOW_HALF)
     else:
         node_sums = GradientSums(first, _accumulate(search, 1, places, left_sums.hessians))
     own = own_score(search, node_sums)
-    # With this mass on the left, only missing values go right, and no constraint orders those.
+    # With this hessian on the left, only missing values go right, and no constraint orders those.
     present = (
         int64(0)
         if places.missing_left
@@ -169,6 +181,7 @@ def _score_residuals(search: Search, places: Places, left_sums: LeftSums) -> Gra
 
 
 def _score_classes(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
+    """Write each cut's gain in Gini or entropy. Return the node's weight, as its hessians."""
     left_terms = team.scratch(float64, N_BINS)
     right_terms = team.scratch(float64, N_BINS)
     for place in range(team.lane(), places.n, team.size()):
@@ -205,7 +218,7 @@ def _score_classes(search: Search, places: Places, left_sums: LeftSums) -> Gradi
 def _forbid_small_leaves(
     search: Search, places: Places, left_sums: LeftSums, sum_hessians: Int64
 ) -> Int64:
-    """Return the node's weight."""
+    """Rule out cuts that leave a side too few rows or too little weight; return the weight."""
     sizes = team.scratch(int64, N_BINS)
     rules = search.rules
     total = _accumulate(search, search.n_planes, places, sizes)
@@ -228,6 +241,7 @@ def _forbid_small_leaves(
 
 
 def best_cut(search: Search, places: Places, left_sums: LeftSums) -> Found:
+    """Collective: the best valid cut with the bins in this order."""
     if BY_CLASS:
         node_sums = _score_classes(search, places, left_sums)
     else:

@@ -1,4 +1,4 @@
-"""From the nodes as growth made them to the flat form of `engine.trees`, on the host."""
+"""Converts the stored nodes of some rounds to `Trees`, on the host."""
 
 from typing import Any
 
@@ -12,8 +12,11 @@ from .records import Split, Store
 
 
 def _preorder(store: Store) -> tuple[np.ndarray, Any, np.ndarray, list[np.ndarray]]:
-    """Where each node of the flat form is in the store, its distance to its right child (0 for a
-    leaf), where each tree starts, and the splits level by level."""
+    """Number the nodes that pruning has left, in preorder.
+
+    Return each one's index in the store, its distance to its right child (0 for a leaf), where each
+    tree starts, and the splits level by level.
+    """
     n_trees, width = store.children.shape
     children, owners = store.children.ravel(), store.owners.ravel()
     roots = np.arange(n_trees) * width
@@ -49,7 +52,7 @@ def flatten(
     weight_unit: float = 1.0,
     criterion: str | None = None,
 ) -> Trees:
-    """Tree i predicts output `i % n_outputs`, as `origin + rate * value`.
+    """The store's trees. Tree i predicts output `i % n_outputs`, as `origin + rate * value`.
 
     With the `criterion` of classes, leaves list the shares of `n_outputs` classes instead, and each
     tree's weights sum to 1.

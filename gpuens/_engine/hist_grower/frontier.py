@@ -25,10 +25,12 @@ from .views import (
 
 
 def no_split(packed_gain: Int32, value: Float64) -> Split:
+    """A node's `Split` when it has none: only its value, and a negative packed gain."""
     return Split(packed_gain, 0, 0, 0, False, 0, 0, 0, 0, value, 0, 0, 0, 0)
 
 
 def beats(packed_gain: Int64, draw: Int32, other: Split) -> Bool:
+    """Whether a cut in the feature of this draw is chosen over `other`."""
     return outranks(packed_gain, draw, other.packed_gain, other.draw)
 
 
@@ -45,6 +47,7 @@ def _make_node(job: Job, tree: Tree, node: Int32, info: ParentInfo, value: Float
 
 
 def init_roots(task: Int32, job: Job) -> None:
+    """Start the next tree at one place of the wave, with just its root."""
     if team.lane() == 0:
         tree = tree_at(job, task, job.clock[task])
         job.clock[task] += 1
@@ -63,9 +66,11 @@ def init_roots(task: Int32, job: Job) -> None:
 
 
 def _is_acceptable(job: Job, tree: Tree, node: Int32, split: Split) -> Bool:
-    """A split that gains nothing may open the way to one that does, as in exclusive or.
+    """Whether a node's best split may be made.
 
-    By class a pure node has no split at all. Otherwise purity is unknown, so only one is tried.
+    A split that gains nothing may open the way to one that does, as in exclusive or. In a
+    classifying tree a pure node has no split at all. Otherwise purity is unknown, so only one such
+    split in a row is tried.
     """
     if split.packed_gain < 0 or not may_split(job, tree, node):
         return False
@@ -95,14 +100,14 @@ def _adopt_splits(job: Job, tree: Tree, n_pairs: Int32) -> None:
 
 
 def isolates_missing(job: Job, split: Split) -> Bool:
-    """For a numeric feature: all numbers go left."""
+    """Whether a split on a numeric feature sends all numbers left, and only NaN right."""
     return split.cut == job.table.n_bins[split.feature] - 1
 
 
 def child_info(
     job: Job, info: ParentInfo, split: Split, side: Int32, middle: Float64
 ) -> ParentInfo:
-    """If the split's feature is constrained, the two sides' values stay either side of `middle`."""
+    """What one child inherits. Under a constraint, `middle` becomes one of its bounds."""
     constraint = (
         int32(0) if isolates_missing(job, split) else int32(job.rules.monotonic_cst[split.feature])
     )
@@ -117,6 +122,7 @@ def child_info(
 
 
 def _branch(job: Job, tree: Tree, node: Int32, child: Int32, index: Int32) -> None:
+    """Make a node's two children, and list them as pair `index` of the step."""
     split = tree.store.splits[node]
     info = tree.work.parent_infos[node]
     middle = middle_value(split.left_value, split.right_value)
@@ -141,7 +147,7 @@ def _is_waiting(tree: Tree, node: Int32) -> Bool:
 
 
 def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
-    """For one lane. The last step's nodes join the queue, and its first is split."""
+    """For one lane: queue the last step's nodes, and split the one that gains most."""
     n_nodes = progress.n_nodes
     n_queued = progress.cursor
     if progress.n_pairs == 0 or (n_nodes + 1) >> 1 == job.rules.max_leaves:
@@ -161,6 +167,7 @@ def _branch_best(job: Job, tree: Tree, progress: Progress) -> Progress:
 
 
 def _branch_in_order(job: Job, tree: Tree, n_nodes: Int32, first: Int32) -> Progress:
+    """Split up to `width` waiting nodes, oldest first."""
     n_pairs = int32(0)
     cursor = first
     while cursor < n_nodes and n_pairs < job.layout.width:
@@ -177,6 +184,7 @@ def _branch_in_order(job: Job, tree: Tree, n_nodes: Int32, first: Int32) -> Prog
 
 
 def choose_splits(task: Int32, job: Job) -> None:
+    """Record the best splits of one tree's newest nodes, and choose the nodes to split next."""
     tree = current_tree(job, task)
     progress = tree.work.progress[0]
     _adopt_splits(job, tree, progress.n_pairs)
@@ -211,7 +219,7 @@ def _prune(job: Job, tree: Tree, n_nodes: Int32) -> None:
 
 
 def close_trees(task: Int32, job: Job) -> None:
-    """Prunes by cost, and takes back the splits that opened the way to nothing."""
+    """Finish one tree: prune it by cost, and undo the splits that led to no gain."""
     tree = current_tree(job, task)
     n_nodes = tree.work.progress[0].n_nodes
     n_gainless = int32(0)

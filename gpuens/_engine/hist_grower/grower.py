@@ -1,4 +1,4 @@
-"""Directs the kernels: lays out a job on a device, and lists the launches of a round."""
+"""Allocates the histogram grower's memory on a device, and lists the launches of a round."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ _MAX_FIXED_STEPS, _MAX_FIXED_LEVELS, _STEPS_PER_LOOK = 256, 16, 8
 
 @dataclass(frozen=True)
 class Statistics:
-    """What the histograms hold. See `records`."""
+    """What the histograms hold: sums of gradients or of class weights. See `records`."""
 
     n_outputs: int = 1
     #: If not 0, trees classify, by Gini or by entropy.
@@ -49,7 +49,7 @@ class Statistics:
     entropy: bool = False
     packed: bool = False
     count_bits: int = 32
-    #: The weights in `Inputs.sizes` are the rows' own, not their masses.
+    #: The weights in `Inputs.sizes` are the rows' own, not their hessians.
     weighs_apart: bool = False
     #: Whether the weights of leaves must be summed from `Inputs.sizes`, as rows differ in weight.
     weighted: bool = False
@@ -57,6 +57,7 @@ class Statistics:
 
 
 def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
+    """Run the steps in order, `times` over. Consecutive launches are replayed together."""
     groups = groupby(steps, lambda step: isinstance(step, Launch))
     runs: list[tuple[bool, list[Any]]] = [(key, list(each)) for key, each in groups]
     if len(runs) == 1 and runs[0][0]:
@@ -74,7 +75,10 @@ def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
 def _drawing_orders(
     device: Device, table: Binned, n_drawn: int, comm: Communicator
 ) -> tuple[np.ndarray, int]:
-    """A node cannot draw again, so it draws its share of the columns that are not constant."""
+    """The shuffled orders in which nodes draw features, and how many they draw.
+
+    A node cannot draw again, so it draws its share of the columns that are not constant.
+    """
     varies = np.ones(table.n_features, bool)
     if n_drawn < table.n_features:
         fitted = table.by_column[:, : table.n_fitted]
@@ -90,6 +94,8 @@ def _drawing_orders(
 
 
 class HistGrower:
+    """Grows each round's trees on the device, and stores them until they are collected."""
+
     def __init__(
         self,
         device: Device,

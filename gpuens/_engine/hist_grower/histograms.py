@@ -1,5 +1,7 @@
-"""Sums the rows of a step's new nodes into partial histograms: only the smaller child's, where the
-parent's histogram is at hand."""
+"""Builds the partial histograms of a step's new nodes from their rows.
+
+Where the parent's histogram is at hand, only the smaller child is summed.
+"""
 
 from typing import NamedTuple
 
@@ -31,7 +33,7 @@ _SCRATCH_FROM_ROWS = 512
 
 
 class Pass(NamedTuple):
-    """Adds one array of amounts to the cells of a group of features."""
+    """One pass over a node's rows, which adds one array to the cells of a group of features."""
 
     summands: Int64s
     cells: Int64s
@@ -42,6 +44,8 @@ class Pass(NamedTuple):
 
 
 class Blocks(NamedTuple):
+    """A range of the blocks of rows."""
+
     first: Int32
     last: Int32
 
@@ -67,7 +71,7 @@ def _add_quad(cells: Int64s, bins: UInt8s, summand: Int64, is_shared: Bool) -> N
 
 
 def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool) -> None:
-    """Neighbouring lanes read neighbouring features of a row."""
+    """Sum `n` rows on a GPU, where neighbouring lanes read neighbouring features of a row."""
     n_quads = pass_.n_features // QUAD
     n_across = min(n_quads, team.size())
     n_down = team.size() // n_across
@@ -83,7 +87,7 @@ def _add_by_quad(job: Job, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
 
 
 def _add_by_row(job: Job, pass_: Pass, items: Int32s, n: Int32) -> None:
-    """The twin for one lane, whose pace is one store per feature: so it leaves out the padding."""
+    """Sum `n` rows on a CPU. Its pace is one store per feature, so it leaves out the padding."""
     n_features = int64(min(pass_.n_features, job.table.n_features - pass_.first_feature))
     table = team.tail(job.table.by_row, pass_.first_feature)
     for i in range(int64(n)):
@@ -116,6 +120,7 @@ def _add_blocks(
 
 
 def _add_through_scratch(job: Job, tree: Tree, node: Int32, pass_: Pass, blocks: Blocks) -> None:
+    """Sum a node's rows in a GPU's shared memory first, if they are many and the cells fit."""
     scratch = team.scratch(int64, _SCRATCH_CELLS)
     per_plane = int64(pass_.n_features) * STRIDE
     n_cells = per_plane * (job.layout.n_planes if pass_.class_step > 0 else int32(1))
@@ -141,7 +146,7 @@ def _add_through_scratch(job: Job, tree: Tree, node: Int32, pass_: Pass, blocks:
 def _add_drawn(
     job: Job, tree: Tree, node: Int32, pass_: Pass, items: Int32s, n: Int32, is_shared: Bool
 ) -> None:
-    """When nodes draw few features, summing just those beats subtraction."""
+    """Sum only the features that the node draws. When they are few, that beats subtraction."""
     last = min(pass_.first_feature + pass_.n_features, job.table.n_features)
     for feature in range(pass_.first_feature, last):
         if is_drawn_by(job, tree.work.parent_infos[node], feature):
@@ -158,7 +163,7 @@ def _add_drawn(
 
 
 def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) -> Pass:
-    """Passes add the amounts, then any hessians of their own, then any sizes."""
+    """A node's `number`-th pass: the gradient pairs, then any unpacked hessians, then sizes."""
     per_plane = int64(job.table.row_bytes) * STRIDE
     first = int32(int64(group) * job.layout.group_size)
     n_features = min(job.table.row_bytes - first, job.layout.group_size)
@@ -174,12 +179,14 @@ def _pass_for(job: Job, tree: Tree, number: Int32, cells: Int64s, group: Int32) 
 
 
 def n_passes() -> Int32:
+    """The number of passes that a node's gradients and hessians take."""
     if BY_CLASS:
         return 1
     return 2 - int32(PACKED)
 
 
 def partial_of(job: Job, tree: Tree, index: Int32, turn: Int32, copy: Int32) -> Int64s:
+    """One copy of the partial histogram of a pair's smaller (`turn` 0) or larger child."""
     n_live = job.layout.n_live
     number = (int64(turn) * n_live + index % n_live) * job.layout.n_copies + copy
     return team.tail(tree.work.partials, number * job.layout.n_cells)
@@ -204,7 +211,7 @@ def _sum_child(
 
 
 def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> None:
-    """On a CPU a band keeps its blocks, which then stay in one core's cache."""
+    """Sum a pair's rows in one band, on a CPU. A band keeps its blocks, in one core's cache."""
     first = int32(int64(band) * job.layout.blocks_per_band)
     blocks = Blocks(first, min(first + job.layout.blocks_per_band, job.layout.n_blocks))
     for turn in range(_n_summed(job, tree, partitioned_pair(job, tree, index))):
@@ -212,7 +219,7 @@ def sum_pair(job: Job, tree: Tree, index: Int32, band: Int32, group: Int32) -> N
 
 
 def _rows_to_sum(job: Job, tree: Tree, child: Int32) -> Int64:
-    """`child` is twice a pair's index, plus a turn."""
+    """The number of a child's rows to sum. `child` is twice a pair's index, plus a turn."""
     if child >= 2 * tree.work.progress[0].n_pairs:
         return int64(0)
     pair = partitioned_pair(job, tree, child >> 1)
@@ -222,8 +229,10 @@ def _rows_to_sum(job: Job, tree: Tree, child: Int32) -> Int64:
 
 
 def _sum_share(job: Job, tree: Tree, band: Int32, group: Int32) -> None:
-    """On a GPU a band is an equal share of the rows of all the children, end to end. So a team
-    meets few nodes at any depth, and seldom has to empty its scratch."""
+    """Sum one band on a GPU: an equal share of the rows of all the children, end to end.
+
+    So a team meets few nodes at any depth, and seldom has to empty its scratch.
+    """
     ends = team.scratch(int64, _LANES)
     n_children = int32(2 * tree.work.progress[0].n_pairs)
     total = int64(0)
@@ -251,6 +260,7 @@ def _sum_share(job: Job, tree: Tree, band: Int32, group: Int32) -> None:
 
 
 def build_histograms(task: Int32, job: Job) -> None:
+    """Sum one band of one tree's rows into its new nodes' histograms, for a group of features."""
     layout = job.layout
     band = task // layout.n_groups % layout.n_bands
     tree = current_tree(job, task // layout.n_groups // layout.n_bands)

@@ -25,6 +25,7 @@ def ceil_divide(n: int, by: int) -> int:
 
 
 def bytes_per_node(n_sums: int) -> int:
+    """The size of a node in the `Store`."""
     return record_dtype(Split).itemsize + 24 + 8 * n_sums
 
 
@@ -37,7 +38,10 @@ def plan_layout(
     n_sums: int,
     comm: Communicator,
 ) -> Layout:
-    """A crew's members agree on the trees and nodes that each step takes, and on their slots."""
+    """Collective: choose the `Layout` for this device and table.
+
+    A cluster's workers agree on the trees and nodes that each step takes, and on their slots.
+    """
     n_rows, n_all, depth = (
         max(table.n_rows, 1),
         int(comm.allreduce_sum(table.n_rows)),
@@ -78,7 +82,7 @@ def plan_layout(
     tree_bytes = 8 * n_cells * (n_kept + 2 * n_live * (1 + n_copies)) + 8 * n_rows
     tree_bytes += max_nodes * (record_dtype(ParentInfo).itemsize + 12 + 16 * n_blocks)
     wave_size = max(min(n_outputs, budget // tree_bytes), 1)
-    if device.solo and comm.size == 1:  # a crew would pay for each wave's exchanges
+    if device.solo and comm.size == 1:  # a cluster would pay for each wave's exchanges
         wave_size = min(
             wave_size, 1 if n_bands > 1 else n_threads * max(device.batch_bytes() // tree_bytes, 1)
         )

@@ -1,4 +1,4 @@
-"""Moves rows down the trees, and works on the leaves that they reach.
+"""Partitions the rows at each split, and sums and updates the rows that reach each leaf.
 
 A task is one block, or on a GPU some of the nodes in one block.
 """
@@ -31,6 +31,8 @@ _VECTOR, _FLAGS = 16, 512
 
 
 class Scores(NamedTuple):
+    """The rows' raw predictions, and the factor on the leaf values that are added to them."""
+
     values: Float64s  # (n_outputs, n_rows)
     rate: Float64
 
@@ -59,11 +61,15 @@ def _count_rows(tree: Tree, node: Int32, n: Int32) -> None:
 
 
 def _place(goes_left: Bool, index: Int64, n_left: Int64, n: Int64) -> Int64:
-    """Left rows fill a span from its front and right rows from its back, so one pass is enough."""
+    """A row's index after a partition.
+
+    Left rows fill a span from its front and right rows from its back, so one pass is enough.
+    """
     return team.select(goes_left, n_left, n - 1 - (index - n_left))
 
 
 def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
+    """List a block's in-bag rows before its held-out ones. Return how many are in the bag."""
     n_in_bag = int64(0)
     for start in range(0, n, team.size()):
         i = start + team.lane()
@@ -76,6 +82,7 @@ def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
 
 
 def init_rows(task: Int32, job: Job) -> None:
+    """Put one block's rows in the root of one tree."""
     tree = current_tree(job, task // job.layout.n_blocks)
     block = task % job.layout.n_blocks
     if tree.output < job.layout.n_outputs:
@@ -94,6 +101,7 @@ def init_rows(task: Int32, job: Job) -> None:
 
 
 def _list_sides(job: Job, split: Split, goes_left: UInt8s) -> None:
+    """For each bin of the split's feature, write whether it goes left."""
     if job.table.categorical[split.feature] != 0:
         for code in range(team.lane(), N_BINS, team.size()):
             low = split.word_0 if code < 64 else split.word_1
@@ -129,13 +137,14 @@ def _partition_by_vector(
 
 
 def _n_by_vector(n: Int64) -> Int64:
-    """What the two sides spoil must not reach the other's rows."""
+    """How many rows vectors can partition before their spare writes reach the other side."""
     return max(n - _VECTOR, int64(0)) & -_VECTOR
 
 
 def _partition(
     items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, partitioned: Int32s
 ) -> Int32:
+    """Copy a node's rows, the left side's first. Return how many go left."""
     n_left = int64(0)
     first = int64(0)
     if SOLO:
@@ -153,6 +162,7 @@ def _partition(
 
 
 def partition_rows(task: Int32, job: Job) -> None:
+    """Divide one block's rows between the children of the step's splits, and count them."""
     goes_left = team.scratch(uint8, N_BINS)
     own = _task_at(job, task)
     tree = own.tree
@@ -178,7 +188,7 @@ def partition_rows(task: Int32, job: Job) -> None:
 
 
 def sum_leaves(task: Int32, job: Job) -> None:
-    """Each leaf's weight, or that of each class in it."""
+    """Add one block's rows to each leaf's weight, or to that of each class in it."""
     sums = team.scratch(int64, _SUMS_AT_ONCE)
     own = _task_at(job, task)
     tree = own.tree
@@ -211,7 +221,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
 
 
 def _value_of(job: Job, tree: Tree, leaf: Int32) -> Float64:
-    """By class, the number of the heaviest class."""
+    """A leaf's value; in a classifying tree, the number of its heaviest class."""
     if BY_CLASS:
         sums = team.tail(tree.store.sums, int64(leaf) * job.layout.n_sums)
         best = int32(0)

@@ -1,17 +1,18 @@
-"""The options and records that the stages of level-wise growth share.
+"""The options and records that the stages of the histogram grower share.
 
 Rows are cut into fixed *blocks*, and each block keeps its own rows partitioned by node, so no step
 needs a scan across tasks. A block has two *strips*: the rows that the tree learns from, and the
-passengers (left out of the sample, or held for validation), which only need to reach their leaves.
+held-out rows (out of the bag, or for validation), which only need to reach their leaves.
 
-Each row brings an integer *amount* to one or more *planes* of a node's histogram:
+A histogram has one or more *planes*, each with an int64 *cell* per feature and bin. A *residual* is
+the negative gradient. Each row adds its integer *gradient pair*:
 
 - by class: its weight, to the plane of its class;
 - packed: residual << 32 | hessian, to plane 0;
 - otherwise: the residual to plane 0, and the hessian to plane 1.
 
-If leaves have a minimum size, a last plane sums weight << count_bits | 1. A row's *mass* is its
-weight by class, and its hessian otherwise. It is at least 1, so a side with no mass has no rows.
+If leaves have a minimum size, a last plane sums weight << count_bits | 1. By class, a row's weight
+stands for its hessian. That is at least 1, so a side whose hessians sum to 0 has no rows.
 
 Nodes are numbered as they are made, and siblings are neighbours.
 """
@@ -41,13 +42,15 @@ PACKED: bool = option("packed")
 #: Cells per feature. The extra ones keep the features' low bins out of each other's cache sets.
 STRIDE = N_BINS + 8
 LOW_HALF = int64(0xFFFFFFFF)
-#: A row's role in a round. All but `IN_BAG` are passengers.
+#: A row's role in a round. All but `IN_BAG` are held out.
 IN_BAG, VALIDATION, OUT_OF_BAG = 0, 1, 2
-#: The merit of a node that has not been searched; below that of one in which no cut was found.
+#: The packed gain of a node that has not been searched; below that of one with no valid cut.
 UNSEARCHED = -1 << 20
 
 
 class Rules(NamedTuple):
+    """The parameters of growth: the features to draw, the limits and the constraints."""
+
     #: Each feature's place in some shuffled orders of `n_choices`, or -1; (n_orders, n_features).
     feature_orders: Int32s
     n_choices: Int32
@@ -66,7 +69,7 @@ class Rules(NamedTuple):
     has_sizes: Bool
     #: The low bits of a size, which count rows. There may be none if one row is enough for a leaf.
     count_bits: Int32
-    #: Weights are in the plane of sizes, since mass is something else.
+    #: Weights are in the plane of sizes, since the hessians are not weights.
     weighs_apart: Bool
 
 
@@ -94,6 +97,8 @@ class Inputs(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The sizes of a job's arrays, and how its work is cut into tasks."""
+
     n_outputs: Int32
     #: Trees that grow together. A round has `n_waves` such waves.
     wave_size: Int32
@@ -138,7 +143,7 @@ class Split(NamedTuple):
     #: Ties go to the feature that was drawn first.
     draw: Int32
     feature: Int32
-    #: The last bin that goes left. For a categorical feature the four words say, a bit per bin.
+    #: The last bin that goes left. For a categorical feature the four words hold a bit per bin.
     cut: Int32
     missing_left: Bool
     word_0: Int64
@@ -153,13 +158,15 @@ class Split(NamedTuple):
 
 
 class ParentInfo(NamedTuple):
-    """What a node has from its parent."""
+    """What a node inherits: its random key, monotonic bounds and depth.
+
+    It also knows whether the split above it gained nothing.
+    """
 
     path: UInt64
     lower: Float64
     upper: Float64
     depth: Int32
-    #: The parent's split gained nothing.
     parent_gained_nothing: Bool
 
 
@@ -177,6 +184,8 @@ class Pair(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """How far one tree has grown, and how many pairs the current step has made."""
+
     n_nodes: Int32
     #: No node before this one is waiting to be split. Best-first, it is the length of the queue.
     cursor: Int32
@@ -184,7 +193,9 @@ class Progress(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    #: Of the gain of the node's split.
+    """A node in the queue of best-first growth."""
+
+    #: The `gain_rank` of the node's split.
     rank: Int64
     node: Int64
 
@@ -223,6 +234,8 @@ class Store(NamedTuple):
 
 
 class Job(NamedTuple):
+    """The data, rules and memory that every kernel of a round takes."""
+
     table: Binned
     rules: Rules
     inputs: Inputs

@@ -1,4 +1,4 @@
-"""A cheap ceiling on a feature's merit, which spares a CPU the exact scores of all but a few.
+"""A cheap upper bound on a feature's gain, which spares a CPU the exact search of most features.
 
 It works in float32, sixteen bins at a time, and errs upwards, so it cannot change a model.
 """
@@ -33,6 +33,7 @@ _RANGE = float64(1e15)
 
 
 def padded(n_bins: Int32) -> Int32:
+    """A number of bins, rounded up to whole vectors."""
     return (n_bins + _WIDTH - 1) & -_WIDTH
 
 
@@ -48,7 +49,7 @@ def _side_score(
 
 @vectorized(_WIDTH)
 def _top_score(halves: Int32s, n: Int64, total: Int64, penalty: Float32, limit: Float32) -> Int32:
-    """The bits of a float32, or -1 if no cut has rows on both sides."""
+    """The best cut's score as the bits of a float32, or -1 if none has rows on both sides."""
     top = int32(-1)
     for place in range(n):
         sum_hessians = halves[2 * place]
@@ -62,7 +63,7 @@ def _top_score(halves: Int32s, n: Int64, total: Int64, penalty: Float32, limit: 
 
 
 def gain_upper_bound(search: Search, cells: Int64s, n_bins: Int32) -> Int64:
-    """For a numeric feature with packed cells."""
+    """A bound on the packed gain of any cut in a numeric feature, whose cells are packed."""
     halves = team.scratch(int32, _N_HALVES)
     limit = max(search.upper, -search.lower)
     if search.penalty > _RANGE or limit * _RANGE < 1:

@@ -1,5 +1,4 @@
-"""Completes the histograms of a step's new nodes, and finds each one's best split in a group of
-features."""
+"""Completes the histograms of a step's new nodes, and finds each node's best split."""
 
 from ...backend import Kernel, team
 from ...backend.dialect import (
@@ -34,7 +33,7 @@ from .views import (
 #: Each pair is summed right before it is searched, while its cells are in a CPU's cache.
 SUMS_TOO: bool = option("sums_too")
 
-#: Features whose ceilings are compared, so that the likeliest is scored first.
+#: Features whose upper bounds are compared, so that the likeliest is scored first.
 _AT_ONCE = 64
 
 
@@ -51,7 +50,7 @@ def _fetch(cells: Int64s, n: Int32) -> None:
 def _complete(
     job: Job, tree: Tree, pair: Pair, index: Int32, turn: Int32, first: Int64, n: Int32
 ) -> None:
-    """Cells `first` to `first + n` of one child: by subtraction, or from the partial sums."""
+    """Fill `n` cells of one child's histogram: by subtraction, or from the partial sums."""
     small = team.tail(_histogram_of(job, tree, pair.small_slot), first)
     large = team.tail(_histogram_of(job, tree, pair.large_slot), first)
     if turn == 1 and pair.inherits:
@@ -82,7 +81,10 @@ def _describe(
     feature: Int32,
     draw: Int32,
 ) -> Split:
-    """Bins that are empty in this node go to the heavier side, or between numbers to the nearer."""
+    """The `Split` for a feature's best cut, with its children's values.
+
+    Bins that are empty in this node go to the heavier side, or between numbers to the nearer.
+    """
     node_sums = found.node_sums
     value = value_of(search, node_sums.sum_residuals, node_sums.sum_hessians) * scale.value_unit
     if found.packed_gain < 0:
@@ -175,6 +177,7 @@ def _consider(
 
 
 def _upper_bound(job: Job, node_search: Search, feature: Int32) -> Int64:
+    """A bound on a feature's packed gain; `UNBOUNDED` where there is no cheap one."""
     if SOLO:
         if PACKED:
             if job.table.categorical[feature] == 0:
@@ -184,6 +187,7 @@ def _upper_bound(job: Job, node_search: Search, feature: Int32) -> Int64:
 
 
 def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32) -> Split:
+    """Complete one child's histograms for a group of features, and return its best split."""
     upper_bounds = team.scratch(int64, _AT_ONCE)
     layout = job.layout
     pair = partitioned_pair(job, tree, index)
@@ -231,6 +235,7 @@ def _search_child(job: Job, tree: Tree, index: Int32, turn: Int32, group: Int32)
 
 
 def search_children(task: Int32, job: Job) -> None:
+    """Find the best split in one group of features, for some of one tree's new nodes."""
     layout = job.layout
     group = task // layout.n_pair_teams % layout.n_search_groups
     tree = current_tree(job, task // layout.n_pair_teams // layout.n_search_groups)

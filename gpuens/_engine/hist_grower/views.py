@@ -1,4 +1,4 @@
-"""How a kernel finds its way in a job: to its tree, a node's rows, and a pair's children."""
+"""Index arithmetic on a `Job`: where a tree's arrays, a node's rows and a pair's children are."""
 
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ def n_summed_children(is_searched: Bool, inherits: Bool, n_children: Int32) -> I
 
 
 def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
+    """The arrays of the tree at this place of this wave."""
     layout = job.layout
     index = store_index(layout, place, wave)
     own = place * layout.max_nodes
@@ -66,15 +67,18 @@ def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
 
 
 def current_tree(job: Job, place: Int32) -> Tree:
+    """The tree that is growing at this place of the wave."""
     return tree_at(job, place, job.clock[place] - 1)
 
 
 def rounds_done(job: Job) -> Int32:
-    """For kernels that run between rounds."""
+    """The number of rounds in the store, for kernels that run between rounds."""
     return job.clock[0] // job.layout.n_waves
 
 
 class Span(NamedTuple):
+    """The items of one node in one strip of a block."""
+
     first: Int32
     n: Int32
 
@@ -89,11 +93,12 @@ def span_of(job: Job, tree: Tree, strip: Int32, node: Int32) -> Span:
 
 
 def items_at(job: Job, tree: Tree, depth: Int32, first: Int32) -> Int32s:
+    """A tree's items from `first` on, in the half that nodes at this depth use."""
     return team.tail(tree.work.items, int64(depth & 1) * job.table.n_rows + first)
 
 
 def child_in_turn(tree: Tree, pair: Pair, turn: Int32) -> Int32:
-    """The smaller child first."""
+    """A pair's smaller child in turn 0, and its larger one in turn 1."""
     if pair.n_children == 1:
         return pair.child
     right_is_smaller = tree.store.n_rows[pair.child + 1] < tree.store.n_rows[pair.child]
@@ -101,7 +106,7 @@ def child_in_turn(tree: Tree, pair: Pair, turn: Int32) -> Int32:
 
 
 def passing_slot(job: Job, index: Int32, turn: Int32) -> Int32:
-    """For a histogram that is dropped once it has been searched."""
+    """The slot of a histogram that is dropped once it has been searched."""
     return (
         job.layout.n_kept
         + index % job.layout.n_live
@@ -110,7 +115,10 @@ def passing_slot(job: Job, index: Int32, turn: Int32) -> Int32:
 
 
 def partitioned_pair(job: Job, tree: Tree, index: Int32) -> Pair:
-    """A pair whose rows are known. A child of few is summed, and its histogram is not kept."""
+    """A pair, with its slots revised now that its rows are counted.
+
+    A child of few rows is summed, and its histogram is not kept.
+    """
     pair = tree.work.pairs[index]
     keeps_small = tree.store.n_rows[child_in_turn(tree, pair, 0)] >= job.layout.kept_from_rows
     keeps_large = tree.store.n_rows[child_in_turn(tree, pair, 1)] >= job.layout.kept_from_rows
@@ -130,14 +138,14 @@ def may_split(job: Job, tree: Tree, node: Int32) -> Bool:
 
 
 def needs_histograms(job: Job, tree: Tree, pair: Pair) -> Bool:
-    """The root always does, for its value."""
+    """Whether either child may be split. The root always needs one, for its value."""
     if pair.n_children == 1:
         return True
     return pair.is_searched and may_split(job, tree, child_in_turn(tree, pair, 1))
 
 
 def draw_of(job: Job, info: ParentInfo, feature: Int32) -> Int32:
-    """When this node would draw the feature: a shuffled order, turned by a random amount."""
+    """When this node would draw the feature: its place in a shuffled order, rotated at random."""
     n_features = job.table.n_features
     order = int64(info.path & uint64(job.rules.n_orders - 1))
     draw = job.rules.feature_orders[order * n_features + feature]

@@ -1,4 +1,4 @@
-"""Directs the brute-force search: all members at once."""
+"""Launches the brute-force search, for all members of an ensemble at once."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +20,8 @@ _MINKOWSKI_STEPS = 100
 
 
 class BruteForce:
+    """Finds each member's nearest points by measuring every distance."""
+
     def __init__(self, device: Device, points: Points, views: Views) -> None:
         self.device, self.points, self.views, self.metric = device, points, views, points.metric
         self.whole = None
@@ -48,7 +50,10 @@ class BruteForce:
         return tiles
 
     def _n_passes(self, n_rows: int, n_tasks: int, n_stripes: int, k: int) -> int:
-        """`n_rows` counts all members'. Too few tasks to fill the device are no faster for it."""
+        """How many launches keep each one short. `n_rows` is summed over the members.
+
+        Too few tasks to fill the device are no faster for it.
+        """
         tuning, n_features = self.device.tuning, int(self.views.features[0].sum())
         per_feature = _MINKOWSKI_STEPS if self.metric.code == MINKOWSKI else 1
         task_rows = n_rows // (len(self.views.rows) * n_stripes) + 1

@@ -42,7 +42,7 @@ def extend(total: Float64, query: Float64, point: Float64, power: Float64) -> Fl
 
 
 def squared_norm(values: Any, step: Int64, axes: Axes) -> Float64:
-    """Only cosine needs it."""
+    """A vector's squared length under cosine, the only metric that needs it; else 0."""
     total = float64(0)
     if METRIC == COSINE:
         for axis in range(axes.n):
@@ -52,7 +52,7 @@ def squared_norm(values: Any, step: Int64, axes: Axes) -> Float64:
 
 
 def finish(total: Float64, query_norm: Float64, point_norm: Float64) -> Float64:
-    """A vector of zeros is at a cosine distance of 1 from all."""
+    """The reduced distance from its running total. Under cosine, zeros are at 1 from all."""
     if METRIC == COSINE:
         norms = team.sqrt(query_norm * point_norm)
         distance = 1 - total / norms if norms > 0 else float64(1)
@@ -61,6 +61,7 @@ def finish(total: Float64, query_norm: Float64, point_norm: Float64) -> Float64:
 
 
 def distance_between(query: Float64s, point: Values, axes: Axes) -> Float64:
+    """The reduced distance from one query to one point."""
     total = float64(0)
     for axis in range(axes.n):
         feature = axes.features[axis]

@@ -13,6 +13,8 @@ NO_ROW = 2**31 - 1
 
 
 class Heaps(NamedTuple):
+    """Heaps of `k` distances and row numbers, end to end."""
+
     distances: Float64s
     rows: Int32s
     k: Int32
@@ -44,12 +46,13 @@ def _replace_top(heap: Heaps, size: Int32, distance: Float64, row: Int32) -> Non
 
 
 def offer(heap: Heaps, distance: Float64, row: Int32) -> None:
+    """Put a point in the heap, if it is nearer than the farthest one there."""
     if _is_beyond(heap, 0, distance, row):
         _replace_top(heap, heap.k, distance, row)
 
 
 def sort(heap: Heaps) -> None:
-    """Nearest first."""
+    """Sort a heap in place, nearest first."""
     for size in range(heap.k - 1, 0, -1):
         distance = heap.distances[0]
         row = heap.rows[0]

@@ -1,6 +1,6 @@
 """The search by SciPy's k-d tree, on the CPU, held to the result of brute force.
 
-The tree only proposes candidates. They are measured as brute force would, and a query is settled
+The tree only proposes candidates. They are measured as brute force would, and a query is final
 once its last neighbour is clearly nearer than anything that the tree left out.
 """
 
@@ -18,7 +18,10 @@ _WIDENING, _MAX_TRIES = 4, 4
 
 
 def pays(n_rows: int, n_features: int, n_queries: int, k: int, is_built: bool) -> bool:
-    """By rough costs in nanoseconds, for points that fill all their dimensions."""
+    """Whether a k-d tree beats brute force.
+
+    It goes by rough costs in nanoseconds, for points that fill all their dimensions.
+    """
     brute = max(n_queries, 32) * n_rows * (0.035 * n_features + 0.08)
     build = 0 if is_built else 14 * n_rows * np.log2(n_rows + 1)
     query = 450 * 1.65 ** min(n_features, 40) * (k / 5) ** 0.6 + 100 * k
@@ -26,7 +29,7 @@ def pays(n_rows: int, n_features: int, n_queries: int, k: int, is_built: bool) -
 
 
 class Index:
-    """Of one member's distinct rows. A feature drawn twice is stretched instead."""
+    """A k-d tree of one member's distinct rows. A feature drawn twice is stretched instead."""
 
     def __init__(self, points: Points, view: Views, leaf_size: int) -> None:
         self.rows = np.flatnonzero(view.rows[0]).astype(np.int32)
@@ -38,7 +41,7 @@ class Index:
         self.tree = KDTree(own, leaf_size, balanced_tree=False, compact_nodes=False)
 
     def place(self, values: np.ndarray) -> np.ndarray:
-        """Stretching rounds, so it starts from one of the points to lose less."""
+        """Rows in the tree's coordinates. Stretching starts from a point, so as to round less."""
         own = values[:, self.features]
         return (own - self.origin) * self.stretch if (self.stretch != 1).any() else own
 

@@ -35,6 +35,8 @@ WIDENED_PER_TASK = 1 << 14
 
 
 class Space(NamedTuple):
+    """The training points on the device, and the rows and features that each member sees."""
+
     points: Values  # (n_points, n_features)
     n_features: Int64
     #: What the first of these points is numbered in the results.
@@ -48,6 +50,8 @@ class Space(NamedTuple):
 
 
 class Queries(NamedTuple):
+    """The rows whose neighbours are wanted, and how many stripes the points are cut into."""
+
     values: Float64s  # (n_tiles, n_features, TILE) for the search; else (n, n_features)
     n: Int32
     n_stripes: Int32
@@ -61,12 +65,16 @@ class Pass(NamedTuple):
 
 
 class Candidates(NamedTuple):
+    """The points that a k-d tree proposes for each query."""
+
     rows: Int32s  # (n_queries, n)
     n: Int32
     member: Int32
 
 
 class _Batch(NamedTuple):
+    """Four points that are measured together."""
+
     first: Values
     second: Values
     third: Values
@@ -84,6 +92,7 @@ def _point(space: Space, place: Int64) -> Values:
 
 
 def _measure_by_lane(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s) -> None:
+    """Write the distances of a tile's queries to four points, with a lane for each query."""
     first = float64(0)
     second = float64(0)
     third = float64(0)
@@ -108,7 +117,7 @@ def _extend_tile(queries: Float64s, point: Float64, power: Float64, totals: Floa
 
 
 def _measure_in_step(tile: Float64s, batch: _Batch, axes: Axes, totals: Float64s) -> None:
-    """The twin for one lane, whose totals stay in vector registers."""
+    """`_measure_by_lane` for one lane, whose totals stay in vector registers."""
     for cell in range(_BATCH_CELLS):
         totals[cell] = 0
     for axis in range(axes.n):
@@ -139,7 +148,10 @@ def _find_closer(totals: Float64s, norms: Float64s, point_norm: Float64, worst: 
 
 
 def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps, pass_: Pass) -> None:
-    """Heaps are laid out as (n_members, n_queries, n_stripes)."""
+    """Update the heaps of one tile of queries with one stripe of one member's points.
+
+    Heaps are laid out as (n_members, n_queries, n_stripes).
+    """
     totals = team.scratch(float64, _BATCH_CELLS)
     norms = team.scratch(float64, TILE)
     worst = team.scratch(float64, TILE)
@@ -190,28 +202,34 @@ def search_points(task: Int32, space: Space, queries: Queries, heaps: Heaps, pas
 
 
 class Given(NamedTuple):
+    """Queries in the user's type of float, and the points' scale."""
+
     values: Values  # (n_queries, n_features)
     n_values: Int64
     scale: Float64
 
 
 class Widened(NamedTuple):
+    """Queries as scaled float64."""
+
     values: Float64s
 
 
 def widen_queries(task: Int32, given: Given, widened: Widened) -> None:
-    """CuPy's own conversion would flush a subnormal float32 to zero."""
+    """Convert queries to scaled float64. CuPy would flush a subnormal float32 to zero."""
     first = int64(task) * WIDENED_PER_TASK
     for i in range(first + team.lane(), min(first + WIDENED_PER_TASK, given.n_values), team.size()):
         widened.values[i] = float64(given.values[i]) * given.scale
 
 
 class Count(NamedTuple):
+    """The number of pairs of a member and a query."""
+
     n_heaps: Int64
 
 
 def merge_stripes(task: Int32, queries: Queries, heaps: Heaps, count: Count) -> None:
-    """Leaves each query's neighbours in its first stripe, nearest first."""
+    """Merge each query's heaps into that of its first stripe, and sort it nearest first."""
     first = int64(task) * GROUP
     for index in range(first + team.lane(), min(first + GROUP, count.n_heaps), team.size()):
         heap = heap_at(heaps, index * queries.n_stripes)

@@ -1,4 +1,4 @@
-"""Chooses the method, and feeds it the queries in chunks."""
+"""Finds nearest neighbours by brute force or by a k-d tree, a chunk of queries at a time."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -44,7 +44,7 @@ def _is_whole(views: Views) -> bool:
 
 
 def _index_of(points: Points, view: Views, leaf_size: int) -> kd_tree.Index:
-    """A lone model keeps its k-d tree. Members build theirs for one search, to hold no copies."""
+    """A member's k-d tree. A lone model keeps it; members rebuild theirs, to hold no copies."""
     build = partial(kd_tree.Index, points, view, leaf_size)
     return derived(points, leaf_size, build) if _is_whole(view) else build()
 

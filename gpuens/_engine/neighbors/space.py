@@ -34,7 +34,7 @@ class Metric(NamedTuple):
 
 
 def largest_magnitude(X: Any) -> float:
-    """NaN if any value is."""
+    """The largest absolute value in X, or NaN if any value is."""
     if is_on_gpu(X):
         return get_device(X=X).run(lambda _: _largest_magnitude(X))
     return _largest_magnitude(X.data if sparse.issparse(X) else X)
@@ -45,7 +45,10 @@ def _largest_magnitude(values: Any) -> float:
 
 
 def _scale_for(X: Any) -> float:
-    """Goes by a typical value, so that a few wild ones do not cost the others their distances."""
+    """A power of two that makes X safe to square.
+
+    It goes by a typical value, so that a few outliers do not cost the others their distances.
+    """
     values = X.data if sparse.issparse(X) else X
     sample = np.abs(values[:: len(values) // 256 + 1], dtype=np.float64)
     sample = sample if sample.any() else np.array([largest_magnitude(X) or 1.0])
@@ -54,7 +57,7 @@ def _scale_for(X: Any) -> float:
 
 
 def rows_near_one(xp: Any, values: Any) -> Any:
-    """Cosines do not change, and the rows' norms can then be multiplied."""
+    """Scale each row by a power of two. Cosines stay, and norms can then be multiplied."""
     exponents = xp.frexp(xp.maximum(values.max(axis=1), -values.min(axis=1)))[1]
     return xp.ldexp(values, -exponents[:, None])
 
@@ -88,7 +91,7 @@ class Points:
         return cls(values, scale, *metric)
 
     def queries(self, device: Device, X: Any) -> Any:
-        """On the device, in the points' scale."""
+        """X as float64 on the device, in the points' scale."""
         given = upload(device, X)
         values, n_tasks = device.xp.empty(X.shape, np.float64), -(-given.size // WIDENED_PER_TASK)
         arguments = Given(given, given.size, self.scale), Widened(values)
@@ -107,7 +110,7 @@ class Views(NamedTuple):
 
 
 def space_on(device: Device, values: Any, first: int, views: Views, metric: Metric) -> Space:
-    """`values` are the points from `first` on, already on the device."""
+    """The `Space` of `values`, which are the points from `first` on, already on the device."""
     rows, features = views.rows[:, first : first + len(values)], views.features
     arrays = (
         np.nonzero(features)[1].repeat(features[features > 0]).astype(np.int32),
@@ -119,6 +122,6 @@ def space_on(device: Device, values: Any, first: int, views: Views, metric: Metr
 
 
 def empty_heaps(device: Device, *shape: int) -> Heaps:
-    """The last length is k."""
+    """Heaps of this shape, whose last length is k."""
     xp = device.xp
     return Heaps(xp.full(shape, np.inf), xp.full(shape, NO_ROW, np.int32), shape[-1])

@@ -23,7 +23,7 @@ def exponent_above(value: Float64) -> Int32:
 
 
 def power_of_two(exponent: Int32) -> Float64:
-    """Held to a range in which its inverse is a normal number too."""
+    """`2.0 ** exponent`, clamped to a range in which its inverse is a normal number too."""
     return team.from_bits(int64(min(max(exponent, -1020), 1020) + 1023) << 52)
 
 
@@ -38,6 +38,7 @@ def between(low: Float64, high: Float64, share: Float64) -> Float64:
 
 
 def magnitude(value: Float64) -> Float64:
+    """The absolute value."""
     return team.from_bits(team.to_bits(value) & _MAGNITUDE)
 
 
@@ -48,16 +49,17 @@ def to_order(value: Float64) -> Int64:
 
 
 def from_order(order: Int64) -> Float64:
+    """The inverse of `to_order`."""
     return team.from_bits(order ^ ((order >> 63) & _MAGNITUDE))
 
 
 def rounded(value: Float64) -> Float64:
-    """For magnitudes below 2 ** 51."""
+    """The nearest whole float, for magnitudes below 2 ** 51."""
     return (value + _ROUNDER) - _ROUNDER
 
 
 def nearest(value: Float64) -> Int64:
-    """For magnitudes below 2 ** 51."""
+    """The nearest integer, for magnitudes below 2 ** 51."""
     return team.to_bits(value + _ROUNDER) - team.to_bits(_ROUNDER)
 
 
@@ -78,7 +80,10 @@ def exact_sum(values: Float64s, n: Int32) -> Float64:
 
 
 def exp(value: Float64) -> Float64:
-    """To about 3e-16. The argument is held within 600 of zero, so sums stay finite and positive."""
+    """The exponential, to about 3e-16.
+
+    The argument is clipped to within 600 of zero, so sums stay finite and positive.
+    """
     x = clip(value, -600, 600)
     shifted = x * (1 / _LN2) + _ROUNDER
     whole = shifted - _ROUNDER
@@ -94,7 +99,10 @@ def exp(value: Float64) -> Float64:
 
 
 def log(value: Float64) -> Float64:
-    """For positive normal numbers, to about 1e-16. It is finite at zero, so `x * log(x)` is 0."""
+    """The natural logarithm of a positive normal number, to about 1e-16.
+
+    It is finite at zero, so `x * log(x)` is 0.
+    """
     bits = team.to_bits(value)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
     mantissa = team.from_bits(bits - exponent * (int64(1) << 52))

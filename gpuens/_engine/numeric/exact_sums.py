@@ -1,7 +1,7 @@
 """Sums of floats that do not depend on how the rows are grouped, even among machines.
 
-A value is cut into 32-bit *digits* at fixed powers of two. A tally holds the sums of the three
-highest digits that its values use. Merging tallies drops the digits that fall below the highest
+A value is cut into 32-bit *digits* at fixed powers of two. An `ExactSum` holds the sums of the
+three highest digits that its values use. Merging sums drops the digits that fall below the highest
 three, as would have happened had all the values been together.
 """
 
@@ -19,7 +19,9 @@ _LOWEST, _HIGHEST = -31, 31
 
 
 class ExactSum(NamedTuple):
-    #: A unit of the high digit is worth 2 ** (32 * place).
+    """A sum of floats, as the integer sums of three of their digits."""
+
+    #: A unit of the high digit is 2 ** (32 * place).
     place: Int64
     high: Int64
     middle: Int64
@@ -31,7 +33,7 @@ ExactSums = Annotated[Any, Pointer(ExactSum)]
 
 @vectorized(32)
 def exact_sum_of(values: Float64s, n: Int32) -> ExactSum:
-    """Collective."""
+    """Collective: the sum of `n` floats."""
     largest = int64(0)
     for i in range(team.lane(), n, team.size()):
         largest = max(largest, team.to_bits(magnitude(values[i])))
@@ -54,7 +56,7 @@ def exact_sum_of(values: Float64s, n: Int32) -> ExactSum:
 
 
 def merged(partial_sums: ExactSums, n: Int32) -> ExactSum:
-    """Collective."""
+    """Collective: the sum of `n` partial sums."""
     place = int64(_LOWEST)
     for i in range(team.lane(), n, team.size()):
         place = max(place, partial_sums[i].place)
@@ -77,6 +79,7 @@ def merged(partial_sums: ExactSums, n: Int32) -> ExactSum:
 
 
 def to_float(exact: ExactSum) -> Float64:
+    """The value of a sum."""
     if exact.place > _HIGHEST:
         return team.from_bits(INFINITY_BITS + ((exact.place - _HIGHEST - 1) << 51))
     fraction = (float64(exact.middle) + float64(exact.low) / _DIGIT) / _DIGIT
@@ -84,7 +87,7 @@ def to_float(exact: ExactSum) -> Float64:
 
 
 def zero_sums(device: Device, n: int) -> Any:
-    """Of nothing."""
+    """An array of `n` empty sums, on the device."""
     partial_sums = device.xp.zeros((n, len(ExactSum._fields)), np.int64)
     partial_sums[:, 0] = _LOWEST
     return partial_sums

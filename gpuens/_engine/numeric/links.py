@@ -26,19 +26,22 @@ _CPU = Cpu()
 
 
 class Table(NamedTuple):
+    """A matrix that a kernel transforms in place."""
+
     values: Float64s  # (n_rows, n_columns), overwritten
     n_rows: Int64
     n_columns: Int64
 
 
 def _full_exp(value: Float64) -> Float64:
-    """Far out it is the square of its root, which overflows and underflows as it should."""
+    """`exp` of any float. Far out it squares `exp(value / 2)`, to overflow as it should."""
     is_far = magnitude(value) > _EXP_REACH
     root = _near_exp(value / 2 if is_far else value)
     return root * root if is_far else root
 
 
 def _full_log(value: Float64) -> Float64:
+    """`log` of any float, with subnormals, zero, infinity and negative numbers."""
     infinity = team.from_bits(INFINITY_BITS)
     is_tiny = value < _SMALLEST_NORMAL
     result = _normal_log(value * _LIFT if is_tiny else value)
@@ -49,16 +52,19 @@ def _full_log(value: Float64) -> Float64:
 
 
 def take_exp(task: Int32, table: Table) -> None:
+    """Replace each value by its exponential."""
     for i in range(int64(team.lane()), table.n_rows * table.n_columns, team.size()):
         table.values[i] = _full_exp(table.values[i])
 
 
 def take_log(task: Int32, table: Table) -> None:
+    """Replace each value by its logarithm."""
     for i in range(int64(team.lane()), table.n_rows * table.n_columns, team.size()):
         table.values[i] = _full_log(table.values[i])
 
 
 def take_softmax(task: Int32, table: Table) -> None:
+    """Replace each row by its softmax."""
     for index in range(int64(team.lane()), table.n_rows, team.size()):
         row = team.tail(table.values, index * table.n_columns)
         highest = row[0]
@@ -90,22 +96,23 @@ def _apply(kernel: Kernel, values: Any, n_columns: int = 1) -> Any:
 
 
 def exp(values: Any) -> Any:
+    """The exponential of each value."""
     return _apply(_take_exp, values)
 
 
 def exp2(values: np.ndarray) -> np.ndarray:
-    """Of finite values. It is exact for whole ones."""
+    """2 to the power of each finite value. It is exact for whole ones."""
     fractions, wholes = np.modf(np.clip(values, -1100, 1100))
     return np.ldexp(exp(fractions * LN2), wholes.astype(np.int32))
 
 
 def log(values: Any) -> Any:
-    """Minus infinity at zero, with no warning."""
+    """The logarithm of each value: minus infinity at zero, with no warning."""
     return _apply(_take_log, values)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each row of a matrix."""
+    """The softmax of each row of a matrix."""
     return _apply(_take_softmax, scores, scores.shape[1])
 
 

@@ -26,6 +26,7 @@ def fixed_point_below(key: UInt64, n: Int32) -> Int64:
 
 
 def integer_below(key: UInt64, n: Int32) -> Int32:
+    """A uniform integer on [0, n)."""
     return fixed_point_below(key, n) >> 31
 
 
@@ -35,6 +36,7 @@ def fraction(key: UInt64) -> Float64:
 
 
 def tree_keys(seeds: np.ndarray, purpose: int) -> np.ndarray:
+    """A key for each seed. Each `purpose` gives an independent stream."""
     return derive(seeds.astype(np.uint64), np.full(1, purpose, np.uint64))  # type: ignore[arg-type, return-value]
 
 

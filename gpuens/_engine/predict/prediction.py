@@ -23,7 +23,7 @@ _STEPS_PER_WALK = 16
 
 
 def extras_of(trees: Trees) -> np.ndarray:
-    """Never empty, since `distance_to_child` reads word 0."""
+    """The trees' extras, but never empty, since `distance_to_child` reads word 0."""
     return trees.extras if len(trees.extras) else _NO_EXTRAS
 
 
@@ -57,7 +57,10 @@ def _walk(device: Device, trees: Trees, model: Model, queries: Queries, answers:
 
 
 def _add_leaves(device: Device, trees: Trees, model: Model, X: Any, sums: Any) -> None:
-    """On a GPU, rows travel beside the walk of those before them, and no launch is endless."""
+    """Add each row's leaf values to `sums`.
+
+    On a GPU, rows travel beside the walk of those before them, and no launch is endless.
+    """
     if device.solo:
         _walk(
             device,

@@ -43,6 +43,8 @@ Value = Annotated[float, VALUE]
 
 
 class Sift(NamedTuple):
+    """A split near the root, which a whole tile meets at once, and its children's labels."""
+
     #: Where its column starts in a tile.
     offset: Int32
     cut: UInt8
@@ -55,13 +57,17 @@ Sifts = Annotated[Any, Pointer(Sift)]
 
 
 def pack_step(offset: Int64, cut: Int64, mask: Int64, left: Int64) -> Int64:
-    """In one word, since loads set the pace of stepping. The right child's label is the next."""
+    """A stepped split as one word, since loads set the pace. The right label is `left + 1`."""
     return offset << 32 | left << 16 | mask << 8 | cut
 
 
 class Encoding(NamedTuple):
-    """A ladder gives two columns, each row's rung with NaN at the bottom and at the top. After
-    them, a lookup gives one column, with a bit for each of eight subsets."""
+    """How features become columns of bytes.
+
+    A *ladder* is a feature's sorted thresholds, and a row's *rung* is how many are below its value.
+    It gives two columns, with NaN at the bottom and at the top. After them, each *lookup* gives one
+    column, with a bit for each of eight subsets of categories.
+    """
 
     ladder_features: Int32s
     n_rungs: Int32s
@@ -73,7 +79,7 @@ class Encoding(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One tree's."""
+    """Where one tree's parts are in the `Program`."""
 
     first_sift: Int64
     n_sifts: Int64
@@ -87,6 +93,8 @@ class Plan(NamedTuple):
 
 
 class Program(NamedTuple):
+    """A model in the form that `predict_tiles` runs."""
+
     encoding: Encoding
     sifts: Sifts
     steps: Int64s  # by label
@@ -97,6 +105,8 @@ class Program(NamedTuple):
 
 
 class Rows(NamedTuple):
+    """The rows to predict, their sums, and each task's working memory."""
+
     values: Values
     row_stride: Int64
     column_stride: Int64
@@ -110,7 +120,7 @@ class Rows(NamedTuple):
 
 @vectorized(GROUP)
 def _count_below(x: Value, group: Values) -> Int64:
-    """NaN is above them all."""
+    """How many of a group's thresholds are below `x`. NaN is above them all."""
     count = int32(0)
     for i in range(GROUP):
         count = int32(count + int32(not x <= group[i]))
@@ -121,6 +131,7 @@ def _count_below(x: Value, group: Values) -> Int64:
 def _climb(
     ladder: Values, n_rungs: Int32, values: Values, stride: Int64, n: Int64, rungs: UInt16s
 ) -> None:
+    """Find each row's rung: its group of thresholds first, then its place in the group."""
     groups = team.tail(ladder, GROUP)
     if n_rungs < GROUP:
         for row in range(n):
@@ -143,6 +154,7 @@ def _place_missing(rungs: UInt16s, n_rungs: Int32, columns: UInt8s) -> None:
 
 @vectorized(1)
 def _encode(encoding: Encoding, rows: Rows, first: Int64, n: Int64, tile: UInt8s) -> None:
+    """Turn `n` rows into a tile's columns of bytes."""
     found = team.scratch(uint16, TILE)
     own = team.tail(rows.values, first * rows.row_stride)
     for row in range(n, int64(TILE)):
@@ -194,7 +206,10 @@ def _widen(labels: UInt8s, wide: UInt16s) -> None:
 
 
 def _sift(sifts: Sifts, n_sifts: Int64, tile: UInt8s, labels: UInt16s) -> None:
-    """Each quarter's labels stay in a register, and no quarter waits for another."""
+    """Label a tile's rows by a tree's top splits.
+
+    Each quarter's labels stay in a register, and no quarter waits for another.
+    """
     first = _cleared(team.scratch(uint8, _QUARTER))
     second = _cleared(team.scratch(uint8, _QUARTER))
     third = _cleared(team.scratch(uint8, _QUARTER))
@@ -221,6 +236,7 @@ def _step_row(steps: Int64s, tile: UInt8s, labels: UInt16s, row: Int64) -> None:
 # Left to itself, LLVM would use vector gathers, which are several times slower.
 @vectorized(1)
 def _step(steps: Int64s, tile: UInt8s, n: Int64, labels: UInt16s) -> None:
+    """Move each row one level down."""
     for row in range(0, n, 4):
         _step_row(steps, tile, labels, row)
         _step_row(steps, tile, labels, row + 1)
@@ -250,6 +266,7 @@ def _add_trees(program: Program, tile: UInt8s, n: Int64, sums: Float64s) -> None
 
 
 def predict_tiles(task: Int32, program: Program, rows: Rows) -> None:
+    """Add every tree's leaf values to the sums of one task's rows, a tile at a time."""
     if team.lane() == 0:
         n_columns = 2 * program.encoding.n_ladders + program.encoding.n_lookups
         tile = team.tail(rows.tiles, task * n_columns * TILE)

@@ -56,7 +56,7 @@ def _group_keys(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray,
 
 
 def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
-    """Also each node's column, cut and mask, of which a leaf's send no row right."""
+    """The encoding, and each node's column, cut and mask. A leaf's send no row right."""
     links, words = trees.links, trees.nodes[:, 0]
     columns, cuts, masks = tests = np.repeat([[0], [_FULL], [_FULL]], len(links), axis=1)
 
@@ -97,7 +97,7 @@ def _choose_depths(trees: Trees, tree: np.ndarray, depths: np.ndarray) -> tuple[
 def _label_nodes(
     trees: Trees, tree: np.ndarray, levels: list[np.ndarray], sifted: np.ndarray
 ) -> np.ndarray:
-    """Sifting gives out the first labels. Each stepped split's children get the next two."""
+    """Each node's label. Sifting gives out the first; a stepped split's children the next two."""
     stepped = (trees.links >= 0) & ~sifted
     sifts_before, steps_before = run_starts(sifted), run_starts(stepped)
     first, last = trees.starts[tree], trees.starts[tree + 1]
@@ -114,7 +114,7 @@ def _label_nodes(
 
 
 def _write(trees: Trees, dtype: Any) -> Program | None:
-    """None if the walk would be faster."""
+    """The trees as a `Program`, or None if the walk would be faster."""
     n_nodes = np.diff(trees.starts)
     if n_nodes.max() > _MAX_TREE_NODES:
         return None
@@ -162,7 +162,7 @@ def _write(trees: Trees, dtype: Any) -> Program | None:
 
 
 def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Program | None:
-    """None if the walk is the faster way for this many rows of floats."""
+    """The trees' cached `Program`, or None if the walk is faster for this many rows."""
     if not device.solo or n_rows < _MIN_ROWS:
         return None
     # It is written once the walks so far have taken about as long as writing it will.
@@ -174,7 +174,7 @@ def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Prog
 
 
 def add_by_tiles(device: Device, program: Program, X: np.ndarray, sums: np.ndarray) -> None:
-    """X holds floats, by row or by column."""
+    """Add each row's leaf values to `sums`. X holds floats, by row or by column."""
     n_rows, n_features = X.shape
     n_tasks = n_rows * (program.n_trees + program.encoding.n_ladders) // _MIN_TASK_WALKS + 1
     if n_tasks > 1:

@@ -34,6 +34,8 @@ _PAIRS = 1 << _PAIR_BITS
 
 
 class Model(NamedTuple):
+    """The arrays of `Trees` that prediction reads, on the device."""
+
     nodes: Nodes
     starts: Int64s
     extras: Int64s
@@ -42,6 +44,8 @@ class Model(NamedTuple):
 
 
 class Queries(NamedTuple):
+    """The rows to predict."""
+
     values: Values  # (n_rows, n_features)
     n_rows: Int64
     n_features: Int64
@@ -53,13 +57,15 @@ class Queries(NamedTuple):
 
 
 class Answers(NamedTuple):
+    """Where the results go: sums of leaf values, or the leaves' numbers."""
+
     sums: Float64s  # (n_rows, n_outputs), added to
     leaves: Int32s  # (n_rows, n_trees), instead if `wants_leaves`
     wants_leaves: Bool
 
 
 def distance_to_child(node: Node, extras: Int64s, row: Values, has_missing: Bool) -> Int64:
-    """To the one that the row goes to. Meaningless but safe on a leaf."""
+    """The number of nodes to the child that the row goes to. Meaningless but safe on a leaf."""
     x = float64(row[feature_of(node.link)])
     missing_left = (node.link & MISSING_LEFT) != 0
     goes_left = (x <= team.from_bits(node.value)) | (has_missing & (x != x) & missing_left)
@@ -76,6 +82,7 @@ def _is_wanted(queries: Queries, tree: Int32, row: Int64) -> Bool:
 
 
 def _deliver(model: Model, answers: Answers, tree: Int32, row: Int64, at: Int64) -> None:
+    """Add a row's leaf to its sums, or record the leaf's number."""
     if answers.wants_leaves:
         answers.leaves[row * model.n_trees + tree] = int32(at - model.starts[tree])
     else:
@@ -91,6 +98,7 @@ def _deliver(model: Model, answers: Answers, tree: Int32, row: Int64, at: Int64)
 def _walk_by_lane(
     model: Model, queries: Queries, answers: Answers, first: Int64, n_rows: Int32
 ) -> None:
+    """Walk on a GPU, where each lane takes a row through all the trees."""
     for row in range(first + team.lane(), first + n_rows, team.size()):
         values = team.tail(queries.values, row * queries.n_features)
         for tree in range(model.n_trees):
@@ -104,6 +112,8 @@ def _walk_by_lane(
 
 
 class _Batch(NamedTuple):
+    """Pairs of a tree and a row that descend together."""
+
     values: Values
     n_features: Int64
     row_mask: Int64
@@ -113,6 +123,7 @@ class _Batch(NamedTuple):
 
 
 def _advance(model: Model, batch: _Batch, n_walking: Int64, has_missing: Bool) -> Int64:
+    """Move each pair one level down. Return how many have not reached a leaf."""
     n_left = int64(0)
     for index in range(n_walking):
         walker = batch.walkers[index]
@@ -136,7 +147,7 @@ def _has_missing(values: Values, n: Int64) -> Bool:
 def _walk_in_step(
     model: Model, queries: Queries, answers: Answers, first: Int64, n_rows: Int32
 ) -> None:
-    """The twin for one lane: many (tree, row) pairs descend together, a level per pass.
+    """Walk on a CPU, where many (tree, row) pairs descend together, a level per pass.
 
     Their cache misses overlap, and nothing branches on the data.
     """
@@ -170,6 +181,7 @@ def _walk_in_step(
 
 
 def walk_trees(task: Int32, model: Model, queries: Queries, answers: Answers) -> None:
+    """Walk one task's rows down every tree."""
     first = int64(task) * queries.rows_per_task
     n_rows = min(queries.n_rows - first, int64(queries.rows_per_task))
     if SOLO:

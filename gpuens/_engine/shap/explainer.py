@@ -1,4 +1,4 @@
-"""Directs the kernel of SHAP values. Groves are added up in one order, on every device."""
+"""Launches the SHAP kernel. Blocks of trees are added up in one order, on every device."""
 
 from functools import cache
 from typing import Any
@@ -18,13 +18,13 @@ _BLOCK_NODES = 1 << 12
 
 @cache
 def _gauss_rule(n_points: int) -> np.ndarray:
-    """Points and weights, on the interval from 0 to 1."""
+    """The points and weights of Gauss-Legendre quadrature, on the interval from 0 to 1."""
     points, weights = roots_legendre(n_points)
     return np.stack([points + 1, weights]) / 2
 
 
 class Explainer:
-    """For the sum of `trees` with the values `leaves`. It keeps no reference to `trees`."""
+    """SHAP values of the sum of `trees` with the values `leaves`. It does not keep `trees`."""
 
     def __init__(self, trees: Trees, leaves: sparse.csr_array) -> None:
         depths = trees.depths().astype(np.int32)
@@ -32,7 +32,7 @@ class Explainer:
         self.n_levels = int(depths.max()) + 1
         self.width = min(self.n_levels, trees.n_features + 1)
         rules = np.hstack([_gauss_rule(n + 1) for n in range(self.width // 2 + 1)])
-        # A grove must be worth the clearing and adding of its shares.
+        # A block of trees must repay the clearing and adding of its contributions.
         size = max(_BLOCK_NODES, trees.n_features * self.n_outputs)
         tree_blocks = np.union1d(
             trees.starts[np.unique_all(trees.starts // size).indices], len(depths)
@@ -50,7 +50,7 @@ class Explainer:
         )
 
     def values(self, device: Device, X: Any) -> np.ndarray:
-        """Shape (n_rows, n_features, n_outputs)."""
+        """The SHAP values of X; shape (n_rows, n_features, n_outputs)."""
         model = Model._make([*device.resident(self, self.arrays), self.n_outputs])
         result = np.empty((*X.shape, self.n_outputs))
         task_bytes = 8 * TILE * (X.shape[1] * (3 * self.n_outputs + 1) + self.width)

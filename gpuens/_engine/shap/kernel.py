@@ -8,7 +8,7 @@ path's splits on j (o = 1) or not (o = 0). The leaf then gives feature i its val
 For d distinct features that is a polynomial of degree d - 1, which (d + 1) // 2 Gauss points
 integrate exactly. Every factor is positive, so nothing cancels at any depth.
 
-A task takes a tile of rows through a *grove* of trees.
+A task takes a tile of rows through a block of trees.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -41,6 +41,8 @@ _VECTORS_FROM_ROWS = 3
 
 
 class Model(NamedTuple):
+    """The trees, their leaves' values and the quadrature rules, on the device."""
+
     nodes: Nodes
     extras: Int64s
     depths: Int32s
@@ -52,12 +54,14 @@ class Model(NamedTuple):
     #: The rule of q points starts at q (q - 1) / 2.
     points: Float64s
     point_weights: Float64s
-    #: Each grove's first node, from the launch's first grove on.
+    #: Each block's first node, from the launch's first block on.
     tree_blocks: Int64s
     n_outputs: Int64
 
 
 class Edge(NamedTuple):
+    """One step of the path from the root to the current node."""
+
     #: Where it leads. Edge 0 leads to the root, and has no feature.
     node: Int64
     feature: Int64
@@ -66,7 +70,7 @@ class Edge(NamedTuple):
 
 
 class Work(NamedTuple):
-    """But for X, each array has a part per task."""
+    """The rows, and each task's path and results. Every array but X has a part per task."""
 
     X: Values
     n_rows: Int64
@@ -83,7 +87,7 @@ class Work(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """The nodes of each grove that one launch takes. Where a task stands is all in `Work`."""
+    """The nodes of each block that one launch takes. Where a task stands is all in `Work`."""
 
     first: Int64
     n: Int64
@@ -108,6 +112,7 @@ def _part_of(work: Work, model: Model, task: Int32) -> Work:
 
 
 def _descend(model: Model, work: Work, node: Int64, depth: Int64) -> None:
+    """Extend the path to `node`, and record which rows follow it."""
     parent = work.path[depth - 1].node
     split = model.nodes[parent]
     feature = feature_of(split.link)
@@ -136,6 +141,7 @@ def _descend(model: Model, work: Work, node: Int64, depth: Int64) -> None:
 
 
 def _factor(share: Float64, t: Float64, follows: Bool) -> Float64:
+    """One feature's factor of the integrand, z (1 - t) + o t."""
     return share * (1 - t) + (t if follows else float64(0))
 
 
@@ -152,6 +158,7 @@ def _contributions_of(model: Model, work: Work, feature: Int64, entry: Int64) ->
 
 @vectorized(1)
 def _credit_by_lane(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
+    """Add a leaf's contribution to each feature on its path, with a lane for each row."""
     n_points = (int64(lasts[0]) + 1) >> 1
     rule = (n_points * (n_points - 1)) >> 1
     for row in range(team.lane(), work.n_rows, team.size()):
@@ -190,7 +197,7 @@ def _gather(
 
 
 def _credit_by_vector(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
-    """The twin for one lane with several rows, which share the divisions."""
+    """`_credit_by_lane` for one lane with several rows, which share the divisions."""
     sums = team.scratch(float64, TILE)
     n = (work.n_rows + 7) & -8
     n_points = (int64(lasts[0]) + 1) >> 1
@@ -231,6 +238,7 @@ def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
 
 
 def compute_shap_values(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
+    """Add the contributions of a stretch of one block's nodes, for one tile of rows."""
     work = _part_of(whole, model, task)
     tree_block = task // whole.n_tiles
     for row in range(team.lane(), work.n_rows, team.size()):

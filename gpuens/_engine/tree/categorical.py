@@ -1,4 +1,7 @@
-"""Splits on a categorical feature, as both growers make them."""
+"""Ranks a node's categories, and writes the subset of them that a split sends left.
+
+Each grower has its own sort key: a plain mean in forests, and a smoothed one in boosting.
+"""
 
 from ...backend.dialect import Bool, Int32, Int32s, Int64, Int64s, int64
 from .flat import MAX_CATEGORIES, SUBSET_WORDS
@@ -20,6 +23,7 @@ def code_of(key: Int64) -> Int32:
 
 
 def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
+    """How many of `n` values are at most `limit`: among distinct keys, a rank from 1."""
     count = int64(0)
     for i in range(n):
         count += int64(values[i] <= limit)
@@ -27,5 +31,6 @@ def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
 
 
 def subset_word(halves: Int32s, index: Int32, inverts: Bool) -> Int64:
+    """64 bits of a subset's bitset, from two of its `HALF_WORDS`; or their complement."""
     bits = int64(halves[2 * index + 1]) * (int64(1) << 32) | (halves[2 * index] & 0xFFFFFFFF)
     return ~bits if inverts else bits

@@ -1,4 +1,8 @@
-"""The split criteria. A side's score is its weighted impurity, negated, up to a constant."""
+"""The split criteria. A side's *score* is its weighted impurity, negated, up to a constant.
+
+Gini is squared error on class indicators, and entropy is Poisson deviance on them, so two formulas
+serve four criteria.
+"""
 
 from ...backend.dialect import Float64, option
 from ..numeric.arithmetic import log
@@ -10,13 +14,14 @@ LOGARITHMIC: bool = option("logarithmic")
 
 
 def term(total: Float64) -> Float64:
-    """What one channel adds to a side's `terms`. Never negative."""
+    """What one class's weight, or one target's sum, adds to a side's `terms`. Never negative."""
     if LOGARITHMIC:
         return total * log(total)
     return total * total
 
 
 def side_score(terms: Float64, target_sum: Float64, weight: Float64) -> Float64:
+    """The score of a set of rows. `target_sum` adds the totals that gave its `terms`."""
     if LOGARITHMIC:
         return terms - target_sum * log(weight)
     return terms / weight

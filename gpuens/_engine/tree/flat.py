@@ -38,6 +38,8 @@ MAX_FEATURES = 1 << 29
 
 
 class Node(NamedTuple):
+    """A split or a leaf, as the two words that the module's docstring describes."""
+
     value: Int64
     link: Int64
 
@@ -46,10 +48,12 @@ Nodes = Annotated[Any, Pointer(Node)]
 
 
 def split_link(distance: Int64, feature: Int64, flags: Int64) -> Int64:
+    """The link of a split whose right child is `distance` nodes further on."""
     return (distance << 32) | (feature << 2) | flags
 
 
 def leaf_link(output_or_size: Int64, flags: Int64) -> Int64:
+    """The link of a leaf with this output, or with this many entries if `IN_EXTRAS`."""
     return (~output_or_size * (1 << 32)) | flags
 
 
@@ -62,20 +66,22 @@ def in_extras(link: Int64) -> Bool:
 
 
 def feature_of(link: Int64) -> Int64:
-    """Zero for a leaf."""
+    """A split's feature; zero for a leaf."""
     return (link & 0xFFFFFFFF) >> 2
 
 
 def distance_of(link: Int64) -> Int64:
+    """The number of nodes from a split to its right child."""
     return link >> 32
 
 
 def output_or_size_of(link: Int64) -> Int64:
+    """A leaf's output, or a listed leaf's number of entries."""
     return ~(link >> 32)
 
 
 def subset_bit(x: Float64) -> Int64:
-    """Whatever is no category's code counts as missing."""
+    """A value's bit in a subset. Whatever is no category's code counts as missing."""
     return int64(x if (x >= 0) & (x < MAX_CATEGORIES) else float64(-1)) + 1
 
 
@@ -107,7 +113,7 @@ class Trees:
         return (np.diff(self.starts) + 1) // 2
 
     def parents(self) -> np.ndarray:
-        """-1 for roots."""
+        """Each node's parent; -1 for roots."""
         splits = np.flatnonzero(self.links >= 0)
         parents = np.full(len(self.nodes), -1)
         parents[splits + 1] = parents[splits + distance_of(self.links[splits])] = splits
@@ -131,6 +137,7 @@ class Trees:
         return self.part(index, index + 1)
 
     def part(self, first: int, last: int) -> "Trees":
+        """The trees from `first` up to, but without, `last`."""
         starts, extra_starts = self.starts[first : last + 1], self.extra_starts[first : last + 1]
         own, first_extra, last_extra = (
             slice(starts[0], starts[-1]),
@@ -153,7 +160,7 @@ class Trees:
         )
 
     def leaf_values(self) -> sparse.csr_array:
-        """Shape (n_nodes, n_outputs); the rows of splits are empty."""
+        """The leaves' values, of shape (n_nodes, n_outputs); the rows of splits are empty."""
         links, values = self.links, self.nodes[:, 0]
         listed: Any = is_leaf(links) & in_extras(links)
         sizes = np.where(listed, output_or_size_of(links), is_leaf(links))
@@ -202,7 +209,7 @@ def subset_members(trees: Trees, splits: Any) -> np.ndarray:
 
 
 def rounded_down(thresholds: np.ndarray, dtype: Any) -> np.ndarray:
-    """Values of this type compare with these as they do with the thresholds themselves."""
+    """Thresholds as `dtype`, rounded down so that `x <= threshold` holds for the same x."""
     with np.errstate(over="ignore", invalid="ignore"):
         rounded = thresholds.astype(dtype)
         return np.where(rounded > thresholds, np.nextafter(rounded, dtype(-np.inf)), rounded)
@@ -225,7 +232,7 @@ class TreesBuilder:
         self._n_features, self._n_outputs, self._has_subsets = 0, 0, False
 
     def append(self, part: Trees, copy: Callable[[np.ndarray, Any], None] = np.copyto) -> None:
-        """`copy` may fetch the part from a device. Its extras may count from any offset."""
+        """Add trees, whose extras may count from any offset. `copy` may fetch from a device."""
         n_nodes, n_extras = self._starts[-1], self._extra_starts[-1]
         shift = n_extras - int(part.extra_starts[0])
         self._starts += (part.starts[1:] + n_nodes).tolist()
@@ -264,6 +271,7 @@ class TreesBuilder:
 
 
 def concatenate(parts: Sequence[Trees]) -> Trees:
+    """All the parts' trees, in order."""
     if len(parts) == 1:
         return parts[0]
     builder = TreesBuilder(sum(map(len, parts)))

@@ -1,6 +1,7 @@
-"""A *merit* ranks a cut: its gain's high 48 bits, then 65535 - cut.
+"""A *packed gain* is a cut's gain and position in one int64, so that `max` finds the best cut.
 
-So the maximum is the best gain and, among equals, the lowest cut. Both growers use it.
+It holds the high 48 bits of the float gain, then 65535 - cut. So among equal gains the lowest cut
+wins. It is negative if there is no valid cut.
 """
 
 from ...backend import team
@@ -24,19 +25,22 @@ def pack_gain(gain: Float64, cut: Int32) -> Int64:
 
 
 def gain_of(packed_gain: Int64) -> Float64:
+    """The gain in a packed gain."""
     return team.from_bits(packed_gain & ~_CUT_MASK)
 
 
 def falls_short(gain: Float64, min_gain: Float64) -> Bool:
+    """Whether a gain is below `min_gain` by more than packing can have cost it."""
     return gain * _GAIN_SLACK < min_gain
 
 
 def gain_rank(packed_gain: Int64) -> Int64:
-    """Compares as gains do, and is negative for `NO_CUT`."""
+    """An integer that compares as the gains do, and is negative for `NO_CUT`."""
     return packed_gain >> 16
 
 
 def cut_of(packed_gain: Int64) -> Int32:
+    """The cut in a packed gain."""
     return ~packed_gain & _CUT_MASK
 
 

@@ -1,4 +1,8 @@
-"""Prunes finished trees, on the host: to the best few leaves, or by cost and complexity."""
+"""Prunes trees to their best few leaves, or by cost and complexity.
+
+Forests are pruned here, on the host. Boosting calls `subtree_gain` on the device, since it must
+prune before it updates its scores.
+"""
 
 import heapq
 from typing import NamedTuple
@@ -26,6 +30,8 @@ def subtree_gain(gain: Float64, alpha: Float64, below: Float64) -> Float64:
 
 
 class Pruning(NamedTuple):
+    """The trees to prune, the limit, and the kernels' results by node."""
+
     nodes: Nodes
     gains: Float64s
     starts: Int64s
@@ -39,6 +45,7 @@ class Pruning(NamedTuple):
 
 
 def _find_owners(pruning: Pruning, first: Int64, last: Int64) -> None:
+    """Map each node of one tree to itself, or to the ancestor that becomes a leaf."""
     pruning.owners[first] = first
     for node in range(first, last):
         link = pruning.nodes[node].link
@@ -61,7 +68,7 @@ def _push(heap: Int64s, size: Int64, gains: Float64s, node: Int64) -> None:
 
 
 def _drop_top(heap: Int64s, size: Int64, gains: Float64s) -> None:
-    """Walk the hole down to the bottom, and push the last entry in there."""
+    """Remove the heap's top: walk the hole to the bottom, and push the last entry in there."""
     hole = int64(0)
     while 2 * hole + 2 < size:
         child = 2 * hole + 1
@@ -73,6 +80,7 @@ def _drop_top(heap: Int64s, size: Int64, gains: Float64s) -> None:
 
 
 def choose_best_first(task: Int32, pruning: Pruning) -> None:
+    """Keep the splits of one tree that best-first growth to `max_leaves` would make."""
     if team.lane() == 0:
         first = pruning.starts[task]
         heap = team.tail(pruning.owners, first)
@@ -116,16 +124,19 @@ _choose_by_cost = Kernel(choose_by_cost)
 
 
 def keep_best_first(trees: Trees, max_leaves: int) -> Trees:
+    """Prune each tree to the `max_leaves` leaves that best-first growth would give."""
     if trees.n_leaves().max() <= max_leaves:
         return trees
     return _prune(trees, _choose_best_first, max_leaves, 0.0)
 
 
 def prune_by_cost(trees: Trees, alpha: float) -> Trees:
+    """Apply minimal cost-complexity pruning to each tree."""
     return _prune(trees, _choose_by_cost, 0, alpha) if alpha > 0 else trees
 
 
 def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees:
+    """Build the trees that remain when only the splits that `choose` keeps are left."""
     n = len(trees.nodes)
     keeps, owners = np.zeros(n, np.int32), np.empty(n, np.int64)
     pruning = Pruning(
