@@ -26,7 +26,10 @@ def _announce() -> None:
 
 
 def cached_code(variant: Variant, target: Any, compile_: Callable[[], bytes]) -> bytes:
-    """`target` names the processor and the compiler. A damaged file is compiled again."""
+    """A variant's machine code: from disk, or from `compile_` if it is absent or damaged.
+
+    `target` names the processor and the compiler.
+    """
     key = hashlib.sha256(repr((variant.fingerprint, target)).encode()).hexdigest()[:32]
     path = _folder() / f"{variant.kernel.name}_{key}"
     with suppress(OSError):

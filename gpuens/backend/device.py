@@ -51,7 +51,11 @@ class Launch(NamedTuple):
 
 
 class Device(ABC):
-    """`xp` makes this device's arrays; use it, and launch kernels, only inside `run`."""
+    """A processor that holds arrays and runs kernels.
+
+    `xp` is its array module. Use it, and launch kernels, only inside `run`. `solo` is true where a
+    team is one lane, and `n_workers` counts the CPU threads that share its work.
+    """
 
     name: str
     xp: Any
@@ -68,24 +72,24 @@ class Device(ABC):
 
     @abstractmethod
     def to_host(self, array: Any) -> np.ndarray:
-        """On a GPU this waits for all earlier launches."""
+        """An array as NumPy's. On a GPU this waits for all earlier launches."""
 
     def downloader(self) -> Callable[[np.ndarray, Any], None]:
         """A function `(target, source)` that copies to the host, beside any later launches."""
         return np.copyto
 
     def to_device(self, array: np.ndarray, dtype: Any = None) -> Any:
-        """C-contiguous. On a CPU it may be the array itself."""
+        """A C-contiguous array on this device. On a CPU it may be the array itself."""
         array = np.asarray(array, dtype, order="C")
         return array if array.flags.aligned else array.copy()
 
     def to_device_in_parts(self, array: np.ndarray, dtype: Any, n_rows: int) -> Iterator[Any]:
-        """`n_rows` at a time. Each part travels beside what was launched on the earlier ones."""
+        """Upload `n_rows` at a time, each part beside what was launched on the earlier ones."""
         for first in range(0, len(array), n_rows):
             yield self.to_device(array[first : first + n_rows], dtype)
 
     def wait(self) -> None:  # noqa: B027
-        """For all earlier launches. Ctrl-C cannot take back those that a GPU has queued."""
+        """Wait for all earlier launches. Ctrl-C cannot take back those that a GPU has queued."""
 
     def can_hold(self, owner: object, n_bytes: int) -> bool:
         """Whether `resident` would leave as much memory again for the work."""
@@ -96,6 +100,7 @@ class Device(ABC):
         return [self.to_device(array) for array in arrays]
 
     def batch_bytes(self) -> int:
+        """The working memory that one worker may use for a batch."""
         return self.tuning.batch_bytes
 
     def share[Item](
@@ -118,11 +123,11 @@ class Device(ABC):
         return results
 
     def aligned_zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """For vector loads, which cost twice as much when they straddle two cache lines."""
+        """Zeros that start at a cache line: a vector load that straddles two costs double."""
         return self.xp.zeros(shape, dtype)
 
     def empty_records(self, record_class: Any, n: int) -> Any:
-        """Records travel as rows of int64, since CuPy has no structured arrays."""
+        """An array of `n` records, as rows of int64, since CuPy has no structured arrays."""
         return self.xp.empty((n, record_dtype(record_class).itemsize // 8), np.int64)
 
     def records_to_device(self, records: np.ndarray) -> Any:
@@ -138,6 +143,7 @@ class Device(ABC):
             self._run(self.prepare(kernel, n_tasks, *arguments, **options))
 
     def prepare(self, kernel: Kernel, n_tasks: int, *arguments: Any, **options: Any) -> Launch:
+        """Check and pack a launch's arguments, for `replay`."""
         variant = self.variant(kernel, options)
         fields = self._pack(variant.arguments, arguments, kernel.name)
         return Launch(variant, int(n_tasks), np.array(fields, variant.arguments.dtype), arguments)

@@ -20,6 +20,7 @@ class Option:
 
 
 def option(name: str) -> Any:
+    """Declare a constant whose value is the keyword `name` of each launch."""
     return Option(name)
 
 
@@ -112,6 +113,7 @@ def resolve(annotation: Any, options: Options) -> KernelType | None:
 
 
 def record_of(python_class: Any, annotations: Mapping[str, Any], options: Options) -> Record:
+    """The `Record` of a class with these annotated fields."""
     fields = []
     for name, annotation in annotations.items():
         kind = resolve(annotation, options)
@@ -122,6 +124,7 @@ def record_of(python_class: Any, annotations: Mapping[str, Any], options: Option
 
 
 def storage(kind: KernelType) -> np.dtype:
+    """The NumPy dtype that holds a value of this kernel type."""
     if isinstance(kind, Pointer):
         return np.dtype(np.uintp)
     return kind.dtype if isinstance(kind, Record) else kind

@@ -11,6 +11,7 @@ _CUDA_KINDS = (2, 13)
 
 
 def is_on_gpu(array: Any) -> bool:
+    """Whether an array of any library is in a GPU's memory."""
     if type(array) is np.ndarray:
         return False
     if hasattr(array, "__dlpack_device__"):
@@ -28,5 +29,6 @@ def adopt(array: Any) -> Any:
 
 
 def on_host(array: Any) -> Any:
+    """`adopt(array)`, copied to the host if it is on a GPU."""
     array = adopt(array)
     return array.get() if is_on_gpu(array) else array

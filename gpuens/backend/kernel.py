@@ -35,7 +35,7 @@ class Kernel:
         return option_names(self.function)
 
     def variant(self, options: Options) -> "Variant":
-        """Options that this kernel never reads make no new variant."""
+        """The kernel with these options. Those that it never reads make no new variant."""
         values = tuple([options[name] for name in self.option_names])
         if values not in self._variants:
             chosen = dict(zip(self.option_names, values, strict=True))
@@ -45,6 +45,8 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
+    """A kernel with a value for each of its options: the unit that is compiled."""
+
     kernel: Kernel
     options: Options
 
@@ -57,7 +59,7 @@ class Variant:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with anything that the compiled code depends on: the key of disk caches."""
+        """A hash of all that the compiled code depends on, which keys the disk cache."""
         digest = hashlib.sha256(_backend_source())
         for name, used in _dependencies(
             (self.kernel.name, self.kernel.function), *self.options.items()
@@ -82,7 +84,7 @@ def _backend_source() -> bytes:
 
 
 def _globals_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """Only evaluating a name resolves a lazy import."""
+    """The globals that a function reads. They are evaluated, to resolve any lazy import."""
     scope = function.__globals__
     return {name: eval(name, scope) for name in _global_names(function.__code__) if name in scope}
 
@@ -115,6 +117,7 @@ def _core(annotation: Any) -> Any:
 
 @cache
 def option_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The options that a function, or anything that it calls, reads."""
     used = {used.name for _, used in _dependencies(("", function)) if isinstance(used, Option)}
     return tuple(sorted(used))
 
@@ -136,6 +139,7 @@ class Binder(ABC):
         """What stands for a record class, in a call and as an argument of `team.scratch`."""
 
     def helper(self, function: Callable[..., Any], options: Options) -> Any:
+        """`function` and all that it calls, bound to this compiler and these options."""
         key = function, *(options[name] for name in option_names(function))
         if key not in self._helpers:
             scope = {

@@ -24,7 +24,10 @@ def is_sharing() -> bool:
 
 
 def shared(key: Hashable, source: Any, make: Callable[[], Any]) -> Any:
-    """`source` is kept alive, so `key` may hold its identity or address."""
+    """`make()`, computed once per `key` inside `sharing`.
+
+    `source` is kept alive, so `key` may hold its identity or address.
+    """
     made = _made.get()
     if made is None:
         return make()

@@ -110,7 +110,7 @@ def accumulate(values: Any, n: int, start: int, sums: Any) -> Any:
 
 def deal_out(items: Any, flags: Any, front: Any, back: Any) -> int:
     """Only under `SOLO`: of 16 int32 items, count those whose flag byte is 1 and write them from
-    `front` on, and the others downwards from just before `back`. It spoils 16 places at each.
+    `front` on, and the others downwards from just before `back`. It overwrites 16 places at each.
     """
     _outside_kernel()
 

@@ -60,12 +60,15 @@ def _compile(function: FunctionType, parameters: Any, result: Any, library: Any)
 
 
 def lower(function: FunctionType, parameters: tuple[Any, ...], result: Any) -> Any:
+    """Type a helper and translate it to LLVM's code, which is not yet optimised."""
     library = _Unfinished(cpu_target.target_context.codegen(), function.__name__)
     library.vector_width = vars(function).get("vector_width")
     return _compile(function, parameters, result, library)
 
 
 class NumbaBinder(Binder):
+    """Turns helpers and record classes into Numba intrinsics."""
+
     team = team
 
     def callable(self, function: FunctionType, parameters: list[Any], result: Any) -> Any:

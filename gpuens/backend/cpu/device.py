@@ -34,6 +34,8 @@ def _address_of(array: np.ndarray) -> int:
 
 
 class Cpu(Device):
+    """The CPU, with `n_jobs` threads. None means as many as OpenMP would use."""
+
     name = "cpu"
     xp = np
     solo = True
@@ -56,7 +58,7 @@ class Cpu(Device):
 
     @cached_property
     def n_workers(self) -> int:  # type: ignore[override]
-        """Counting cores takes longer than a small prediction, which therefore never asks."""
+        """The number of threads. It is lazy: counting cores outlasts a small prediction."""
         if self._n_jobs is None:
             return _openmp_effective_n_threads(only_physical_cores=False)
         n_jobs = int(self._n_jobs)
@@ -77,7 +79,7 @@ class Cpu(Device):
     def share[Item](
         self, items: Sequence[Item], work: Callable[[Device, Iterator[Item]], None]
     ) -> None:
-        """Threads left over by a short queue go to the workers' own launches."""
+        """Run `work` on threads. Those left over by a short queue serve the workers' launches."""
         n_threads = min(self.n_workers, len(items))
         if n_threads <= 1:
             work(self, iter(items))
@@ -92,7 +94,7 @@ class Cpu(Device):
         return _address_of(array)
 
     def replay(self, launches: Sequence[Launch], times: int = 1) -> None:
-        """Threads stay in compiled code between launches, so a launch costs about a microsecond."""
+        """Run the launches with no return to Python, so that each costs about a microsecond."""
         rows = [
             (_compiled(each.variant).address, each.n_tasks, _address_of(each.packed))
             for each in launches
@@ -127,7 +129,10 @@ class Cpu(Device):
 
 
 def _run_alone(run: Callable[..., None], n_tasks: int, address: int) -> None:
-    """In slices that keep Ctrl-C prompt, but few, since each waits for Python's lock."""
+    """Run all tasks on this thread.
+
+    They go in slices that keep Ctrl-C prompt, but in few, since each waits for Python's lock.
+    """
     first, size = 0, -(-n_tasks // _SLICES_PER_THREAD)
     while first < n_tasks:
         threads.stop_if_abandoned()

@@ -27,6 +27,8 @@ if hasattr(os, "register_at_fork"):
 
 
 class Loaded:
+    """A kernel's machine code in this process, which `run` calls for a range of tasks."""
+
     def __init__(self, named_code: bytes) -> None:
         name, code = named_code.split(b"\0", 1)
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
@@ -53,7 +55,7 @@ def _toolchain() -> Any:
 
 
 def _numba_settings() -> Any:
-    """Read from where Numba reads them, so that a warm process need not import it."""
+    """Numba's settings, read from where it reads them so that it need not be imported."""
     variables = [
         (name, value)
         for name, value in sorted(os.environ.items())
@@ -74,5 +76,6 @@ def _load(variant: Variant) -> Loaded:
 
 
 def load(variant: Variant) -> Loaded:
+    """A variant's machine code, which is compiled if no cache holds it."""
     with _loading:
         return _load(variant)

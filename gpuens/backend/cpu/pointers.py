@@ -9,7 +9,7 @@ from numba.extending import lower_builtin, models, register_model
 
 
 class BarePointer(types.CPointer):
-    """Unlike its parent it can hold records, and tells LLVM that unlike types never overlap."""
+    """A pointer that can also hold records, and tells LLVM that unlike types never overlap."""
 
     def __init__(self, element: Any) -> None:
         super().__init__(element)

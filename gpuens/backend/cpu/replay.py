@@ -23,6 +23,8 @@ cpu: Any = team
 
 
 class Replay(NamedTuple):
+    """A list of launches, the threads' progress through it, and one thread's number."""
+
     steps: Int64s  # (n_steps, 3): a compiled kernel, its number of tasks, its arguments
     state: Int64s
     n_steps: Int64
@@ -44,7 +46,10 @@ def has_finished(replay: Replay) -> bool:
 
 
 def _run_share(replay: Replay, step: Int64, owner: Int64) -> Int64:
-    """Return how many tasks this thread ran. A share's counter is `step << 32 | n_claimed`."""
+    """Run the unclaimed tasks of one thread's share, and return how many there were.
+
+    A share's counter is `step << 32 | n_claimed`.
+    """
     row = team.tail(replay.steps, 3 * (step % replay.n_steps))
     first = row[1] * owner // replay.n_threads
     size = row[1] * (owner + 1) // replay.n_threads - first
@@ -62,7 +67,10 @@ def _run_share(replay: Replay, step: Int64, owner: Int64) -> Int64:
 
 
 def take_part(task: Int32, replay: Replay) -> None:
-    """Returns early, to be called again, if it has waited long for the other threads."""
+    """Run one thread's part of every launch.
+
+    It returns early, to be called again, if it has waited long for the other threads.
+    """
     own = team.tail(replay.state, _place_of(replay.thread))
     while own[_STEP] < replay.n_steps * replay.times:
         n_looks = 0

@@ -218,7 +218,7 @@ def _from_bits(typer: Any, bits: Any) -> Any:
     return types.float64(types.int64), emit
 
 
-# The rest serve `cpu_replay` alone.
+# The rest serve `replay` alone.
 
 
 @_primitive

@@ -10,7 +10,7 @@ _SUMMED, _DEALT = 8, 16
 
 
 def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    """Lanes past the last are zero."""
+    """Shuffle a vector. Lanes past the last are zero."""
     indices = ir.VectorType(_INT32, len(lanes))(lanes)
     return builder.shuffle_vector(vector, vector.type([0] * len(lanes)), indices)
 
@@ -25,6 +25,7 @@ def _store(builder: Any, vector: Any, place: Any) -> None:
 
 
 def accumulate(builder: Any, values: Any, n: Any, start: Any, sums: Any) -> Any:
+    """Emit `team.accumulate`: running sums, eight at a time."""
     first = builder.insert_element(ir.VectorType(start.type, _SUMMED)(None), start, _INT32(0))
     before = cgutils.alloca_once_value(builder, _pick(builder, first, [0] * _SUMMED))
     sums = builder.bitcast(sums, values.type)
@@ -40,6 +41,7 @@ def accumulate(builder: Any, values: Any, n: Any, start: Any, sums: Any) -> Any:
 
 
 def deal_by_compressing(builder: Any, items: Any, flags: Any, front: Any, back: Any) -> Any:
+    """Emit `team.deal_out` with AVX-512's compress instruction."""
     own, marks = _load(builder, items, _DEALT), _load(builder, flags, _DEALT)
     chosen = builder.icmp_unsigned("!=", marks, marks.type(None))
     signature = ir.FunctionType(own.type, [own.type, chosen.type, own.type])
@@ -56,7 +58,7 @@ def deal_by_compressing(builder: Any, items: Any, flags: Any, front: Any, back: 
 
 
 def deal_one_by_one(builder: Any, items: Any, flags: Any, front: Any, back: Any) -> Any:
-    """Each item is written to both sides, and stays on the one that moves on."""
+    """Emit `team.deal_out` with no branch: write each item to both sides, and advance one."""
     n_left = _INT64(0)
     for index in range(_DEALT):
         item, flag = (builder.load(builder.gep(x, [_INT64(index)])) for x in (items, flags))

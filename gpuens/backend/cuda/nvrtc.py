@@ -9,6 +9,8 @@ OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--ptxas-options=-v")
 
 
 class Binary(NamedTuple):
+    """Compiled code, and the compiler's report of its registers and memory."""
+
     image: bytes
     log: str
 
@@ -18,7 +20,7 @@ def version() -> tuple[int, int]:
 
 
 def require_target(capability: int) -> None:
-    """Raises a RuntimeError that gives the cure."""
+    """Raise a RuntimeError that gives the cure, unless NVRTC can compile for this card."""
     try:
         oldest = min(nvrtc.getSupportedArchs())
     except (RuntimeError, OSError) as error:
@@ -33,7 +35,10 @@ def require_target(capability: int) -> None:
 
 
 def compile_source(source: str, capability: int) -> Binary:
-    """`capability` is 90 for sm_90. A GPU that NVRTC does not know gets PTX for its driver."""
+    """Compile for a GPU of this `capability`, which is 90 for sm_90.
+
+    A GPU that NVRTC does not know gets PTX for its driver.
+    """
     known = max(each for each in nvrtc.getSupportedArchs() if each <= capability)
     native = known == capability
     program = nvrtc.createProgram(source, "kernel.cu", [], [])

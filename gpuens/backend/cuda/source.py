@@ -36,7 +36,7 @@ template <class T> __device__ T _floor_divide(T a, T b) {
 
 
 class _ByName:
-    """CuPy's pointer types compare by identity, which would make every call a new overload."""
+    """Compares types by name. CuPy's go by identity, which makes every call a new overload."""
 
     def __eq__(self, other: object) -> bool:
         return str(self) == str(other)
@@ -46,10 +46,12 @@ class _ByName:
 
 
 class _Pointer(_ByName, _cuda_types.Ptr):
-    pass
+    """The C type of a `Pointer`."""
 
 
 class _Struct(_ByName, _cuda_types.TypeBase):
+    """The C struct of a `Record`."""
+
     def __init__(self, record: Record) -> None:
         self._name = f"{record.python_class.__name__}_t"
         self._members = {name: _ctype(kind) for name, kind in record.fields}
@@ -89,6 +91,8 @@ def _cast(value: Any, ctype: Any, env: Any) -> Data:
 
 
 class _Expression(BuiltinFunc):
+    """A team primitive that is one CUDA expression."""
+
     def __init__(self, template: str, result: Any) -> None:
         self.template, self.result = template, result
 
@@ -102,6 +106,8 @@ class _Expression(BuiltinFunc):
 
 
 class _Constructor(BuiltinFunc):
+    """A call of a record class, which becomes a struct's initialiser."""
+
     def __init__(self, record: Record) -> None:
         self.ctype = _ctype(record)
 
@@ -113,7 +119,7 @@ class _Constructor(BuiltinFunc):
 
 
 class _Scratch(BuiltinFunc):
-    """The element type comes from a scalar type, a record class or a value."""
+    """`team.scratch`, as shared memory. Its type is a scalar type, a record's or a value's."""
 
     def call(self, env: Any, kind: Any, n: Any) -> Data:
         element = kind.ctype if hasattr(kind, "ctype") else _cuda_types.Scalar(kind.obj)
@@ -124,6 +130,8 @@ class _Scratch(BuiltinFunc):
 
 
 class _Helper(BuiltinFunc):
+    """A Python function, which becomes an inlined device function."""
+
     def __init__(self, function: FunctionType, parameters: list[Any], result: Any) -> None:
         self.function = function
         self.parameters = [None if kind is None else _ctype(kind) for kind in parameters]
@@ -146,6 +154,8 @@ class _Helper(BuiltinFunc):
 
 
 class CudaBinder(Binder):
+    """Turns helpers, record classes and team primitives into what CuPy's translator calls."""
+
     def __init__(self, lanes: int) -> None:
         super().__init__()
         self.team = ModuleType("cuda_team")
@@ -164,8 +174,10 @@ class CudaBinder(Binder):
 
 
 class _Generated(_compile.Generated):
+    """The translated code of one kernel."""
+
     def add_code(self, code: str) -> None:
-        """CuPy's own stops at 100 functions, as a guard against recursion."""
+        """Add code once. CuPy's own stops at 100 functions, as a guard against recursion."""
         if code not in self.codes:
             self.codes.append(code)
 

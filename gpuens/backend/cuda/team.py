@@ -56,7 +56,7 @@ def select(flag: Bool, if_true: Int64, if_false: Int64) -> Int64:
 
 
 def add(array: Int32s, index: Int64, value: Int64) -> None:
-    """Shared memory has no native 64-bit add, so add word by word and carry."""
+    """Add atomically. Shared memory has no native 64-bit add, so go word by word and carry."""
     low = value & _LOW_WORD
     before = cuda.add_to_word(array, index, 0, low)
     if cuda.width_of(array) == 8:
@@ -66,6 +66,8 @@ def add(array: Int32s, index: Int64, value: Int64) -> None:
 
 
 def _reduction(name: str, combine: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
+    """A function that combines all lanes' values: by shuffles in a warp, then across warps."""
+
     def reduce(value: Any) -> Any:
         for step in range(5):
             value = _combine(value, cuda.from_partner(value, int32(1 << step)))
