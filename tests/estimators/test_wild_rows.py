@@ -50,11 +50,24 @@ def errors_beside(model, wild, X, y):
         ([1e4, -1e6, 1e5], {}),
         ([1e4] * 10, {"max_depth": 5, "n_estimators": 40}),
         ([1e12], {"learning_rate": 0.5}),
+        ([30, 100, 300, 1000, 3000], {}),
+        ([-25, -90, -300], {}),
+        ([40, 80, 160, 320, 640, 700], {}),
     ],
 )
 def test_wild_targets_cost_what_they_cost_exact_trees(wild, parameters):
     ours, exact = (
         errors_beside(kind(random_state=0, **parameters), wild, *waves())
+        for kind in (GradientBoostingRegressor, ensemble.GradientBoostingRegressor)
+    )
+    assert (ours < 1.3 * exact).all()
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_wild_target_beyond_a_long_tail(seed):
+    X, y = waves(seed=seed)
+    ours, exact = (
+        errors_beside(kind(random_state=0), [1e4], X, np.exp(y))
         for kind in (GradientBoostingRegressor, ensemble.GradientBoostingRegressor)
     )
     assert (ours < 1.3 * exact).all()

@@ -17,8 +17,10 @@ _OUTLIER_SHARE = 1 / 8
 #: Among fewer rows, chance alone gives one that share. It must then be 256 times their mean.
 _MANY_ROWS = 2048
 #: A long tail has no outliers, and held-out rows are better served if it stays in wide bins. So
-#: some target must be this many times as far out as the next, or as the start of the tails.
-_BEYOND_NEXT, _BEYOND_TAILS = 4, 1024
+#: some target must be this many times as far out as expected, or as the start of the tails.
+_BEYOND_EXPECTED, _BEYOND_TAILS = 4, 1024
+#: Or its squared distance must be this many times that of all the tails' other rows together.
+_BEYOND_SCATTER = 2
 _SAMPLED_ROWS, _SAMPLED_ONE_IN = 8192, 32
 
 #: An outlier costs the others too many bits if its distance is this many times all theirs.
@@ -83,16 +85,29 @@ def _least_scatter(y: np.ndarray, reach: float, n_left_out: int) -> float:
     return float(np.partition(by_pair, -n_left_out)[:-n_left_out].sum())
 
 
-def _has_a_break(lowest: np.ndarray, highest: np.ndarray) -> bool:
-    """Whether the tails have a gap that is wider than all the tail before it.
+def _outruns_its_trend(tail: np.ndarray) -> bool:
+    """Whether the first of these descending distances is far beyond where the inner ones lead.
 
-    Both are given from their ends inwards.
+    A power law grows by one factor each time that it gets four times rarer. Among 64 rows, the
+    first is three such steps from the last. A fourth allows for chance.
     """
+    step = tail[len(tail) // 4] / tail[-1]
+    return bool(tail[0] / tail[-1] > _BEYOND_EXPECTED * step**4)
+
+
+def _has_a_break(lowest: np.ndarray, highest: np.ndarray) -> bool:
+    """Whether some targets stand apart from the tails, which are given from their ends inwards."""
     middle = lowest[-1] / 2 + highest[-1] / 2
-    out = np.sort(np.abs(np.concatenate([lowest, highest]) - middle))
+    tails = np.abs([lowest - middle, highest - middle])
+    out = np.sort(tails, axis=None)
     if out[-1] > _BEYOND_TAILS * out[0]:
         return True
-    return bool(out[0] > 0 and (out[1:] / out[:-1] > (out[:-1] / out[0]).clip(_BEYOND_NEXT)).any())
+    if out[0] == 0:
+        return False
+    out /= out[0]
+    has_a_gap = (out[1:] / out[:-1] > out[:-1].clip(_BEYOND_EXPECTED)).any()
+    has_a_giant = out[-1] ** 2 > _BEYOND_SCATTER * np.square(out[:-1]).sum()
+    return bool(has_a_gap or has_a_giant or any(map(_outruns_its_trend, tails)))
 
 
 def _outlying_targets(y: np.ndarray, most: int, comm: Communicator) -> Outliers:
