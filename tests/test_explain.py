@@ -90,7 +90,7 @@ def test_a_gpu_gives_the_cpus_values(gpu, monkeypatch):
     model = gpuens.RandomForestClassifier(3, max_depth=5, categorical_features=[0], device="cpu")
     X, y = make_data(model, n_rows=150)
     X = roughen(X)
-    monkeypatch.setattr(explanation, "_GROVE_NODES", 20)
+    monkeypatch.setattr(explanation, "_BLOCK_NODES", 20)
     expected = shap_values(model.fit(X, y), X).values
     assert np.array_equal(shap_values(model, X[:2]).values, expected[:2])
     assert np.array_equal(shap_values(model.set_params(device=gpu), X).values, expected)

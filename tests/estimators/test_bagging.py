@@ -109,12 +109,13 @@ def test_a_gpu_gives_the_cpus_results(gpu, member, form):
     assert np.array_equal(outputs(ours, X[:40]), outputs(expected, X[:40]))
 
 
-def test_neighbours_share_one_copy_and_one_launch(emulate):
+def test_neighbours_share_one_copy_and_one_search(emulate):
     X, y = make_data(KNeighborsClassifier(), n_features=30)
     model = bagging_of(neighbors.KNeighborsClassifier(), 9, **FORMS["patches"]).fit(X, y)
     with emulate() as costs:
         model.set_params(device="cuda").predict(X[:3])
-        assert costs["launches"] == 2 and costs["bytes_to_device"] < 1.2 * X.nbytes
+        assert costs["launches"] == 3  # widen the queries, search, merge
+        assert costs["bytes_to_device"] < 1.2 * X.nbytes
 
 
 @pytest.mark.parametrize(
