@@ -19,6 +19,15 @@ CPU_ONLY = {
     "take_softmax",
 }
 
+#: Branches that no GPU can take, by their function and condition.
+UNREACHABLE = {
+    # Only a CPU screens features. On a GPU every bound is UNBOUNDED, which beats any split.
+    "_search_child: if upper_bound > highest and upper_bound != UNBOUNDED",
+    "_search_child: else of if beats(upper_bounds[i], draw, best)",
+    # Without that option no feature is categorical.
+    "apply_split: else of if CATEGORICAL",
+}
+
 
 def all_branches():
     kernels = [each for name, each in all_kernels().items() if name not in CPU_ONLY]
@@ -44,9 +53,13 @@ class KernelCoverage:
             session.config.workeroutput["branches"] = sorted(self.taken)
             return
         branches = all_branches()
-        missed = sorted(branches - self.taken)
-        self.report = [*missed, f"{len(branches) - len(missed)} of {len(branches)} were taken"]
-        if missed:
+        untaken = {each: each.split(": ", 1)[1] for each in branches - self.taken}
+        faults = sorted(each for each, name in untaken.items() if name not in UNREACHABLE)
+        faults += [
+            f"remove from UNREACHABLE: {name}" for name in sorted(UNREACHABLE - {*untaken.values()})
+        ]
+        self.report = [*faults, f"{len(branches) - len(untaken)} of {len(branches)} were taken"]
+        if faults:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter):

@@ -24,3 +24,16 @@ def test_weights_are_the_chances_of_a_draw(device):
     live = weights > 0
     assert not totals[~live].any()
     assert stats.chisquare(totals[live], 20_000 * weights[live] / weights.sum()).pvalue > 0.01
+
+
+def test_weights_are_the_chances_of_a_draw_without_replacement(device):
+    weights = np.array([0, 1, 5, 0, 2])
+    totals = counts_of(device, Bootstrap(5, 1, weights, replace=False), 200).sum(axis=0)
+    live = weights > 0
+    assert stats.chisquare(totals[live], 200 * weights[live] / weights.sum()).pvalue > 0.01
+    assert (counts_of(device, Bootstrap(5, 3, weights, replace=False), 2) == live).all()
+
+
+def test_distinct_draws_are_as_many_as_asked_for(device):
+    counts = counts_of(device, Bootstrap(5000, 1234, replace=False), 2)
+    assert counts.max() == 1 and (counts.sum(axis=1) == 1234).all()
