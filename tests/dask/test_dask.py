@@ -23,7 +23,7 @@ from sklearn.utils import get_tags
 import gpuens
 from gpuens.dask import _fitting, _prediction, _transport, _watching, fit, predict, predict_proba
 
-from ..extras import Required
+from ..extras import Required, require
 from ..helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 from ..models import each_model, name_of
 from ..models import fit as fit_here
@@ -36,6 +36,8 @@ PATIENCE = 120
 
 @contextmanager
 def cluster_of(n_workers):
+    # Importing it within `config.set` would lose all its defaults when that block ends.
+    require("distributed")
     # By default, a local cluster gives up for good on a worker that takes 15 s to restart.
     with (
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
