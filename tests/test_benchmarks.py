@@ -71,6 +71,7 @@ def test_the_gpu_check_goes_on_after_a_failure(tmp_path):
 def test_the_gpu_check_on_the_emulated_device(emulate, tmp_path):
     options = [
         "--rows=150",
+        "--trees=2",
         "--jobs=1",
         f"--output={tmp_path}",
         "--only",
