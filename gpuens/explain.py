@@ -4,7 +4,6 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import is_classifier
 
 from ._engine import workload
 from ._engine.cache import derived
@@ -12,8 +11,10 @@ from ._engine.data.columns import by_rows, dense_floats
 from ._engine.predict.prediction import check_width
 from ._engine.shap.explainer import Explainer
 from ._extras import import_extra
-from ._inputs.features import feature_names, read_features
+from ._inputs.features import read_features
 from ._inputs.tables import is_frame
+from ._inputs.targets import TargetSchema
+from ._model.fitted import model_of, unfrozen
 from ._model.tree_sum import as_tree_sum
 from .backend import get_device
 from .backend.foreign import on_host
@@ -38,12 +39,12 @@ def shap_values(model: Any, X: Any) -> Any:
     """
     shap = import_extra("shap", "explain")
     total = as_tree_sum(model)
-    X = total.reader._feature_columns(X)
-    numbers = by_rows(read_features(total.reader, X))
+    owners, X = _with_first_members(model), total.features.feature_columns(X)
+    numbers = by_rows(read_features(total.features, X, type(owners[-1]).__name__))
     check_width(total.trees, numbers)
     work = workload.of_explanation(numbers.shape, total.trees)
-    name = model.device if model.device != "auto" else total.reader.device
-    n_jobs = total.reader.n_jobs if model.n_jobs is None else model.n_jobs
+    name = next((each.device for each in owners if each.device != "auto"), "auto")
+    n_jobs = next((each.n_jobs for each in owners if each.n_jobs is not None), None)
     device = get_device(name, n_jobs, work, numbers, strict=False)
     explainer, expected = derived(
         total.trees, "shap", lambda: (Explainer(total.trees, total.leaves), total.expected_sums())
@@ -51,7 +52,7 @@ def shap_values(model: Any, X: Any) -> Any:
     values = device.run(explainer.values, numbers)
     values /= total.divisor
     expected = np.tile(total.baseline + expected / total.divisor, (len(values), 1))
-    data, categorical = np.array(dense_floats(on_host(numbers))), list(total.reader._codes)
+    data, categorical = np.array(dense_floats(on_host(numbers))), list(total.features.categories)
     # shap's scatter plot would put a tick at NaN, and draw nothing.
     data[:, categorical] = np.nan_to_num(data[:, categorical], nan=-1)
     is_single = total.n_scores == 1
@@ -60,9 +61,16 @@ def shap_values(model: Any, X: Any) -> Any:
         expected[:, 0] if is_single else expected,
         data=data,
         display_data=_as_given(X, data, categorical),
-        feature_names=feature_names(total.reader),
-        output_names=None if is_single else _output_names(model, total.n_scores),
+        feature_names=total.features.names_or_numbers(),
+        output_names=None if is_single else _output_names(owners[0].model_.targets),
     )
+
+
+def _with_first_members(estimator: Any) -> list[Any]:
+    """Members choose the device where their ensemble leaves it open."""
+    estimator = unfrozen(estimator)
+    members = getattr(model_of(estimator).predictor, "members", ())
+    return [estimator, *(_with_first_members(members[0]) if members else ())]
 
 
 def _as_given(X: Any, data: np.ndarray, categorical: list[int]) -> np.ndarray | None:
@@ -79,9 +87,9 @@ def _as_given(X: Any, data: np.ndarray, categorical: list[int]) -> np.ndarray | 
     return shown
 
 
-def _output_names(model: Any, n_outputs: int) -> list[str]:
-    if not is_classifier(model):
-        return [f"y{index}" for index in range(n_outputs)]
-    if isinstance(model.classes_, list):
-        return [f"y{i}={label}" for i, labels in enumerate(model.classes_) for label in labels]
-    return [str(label) for label in model.classes_]
+def _output_names(targets: TargetSchema) -> list[str]:
+    if targets.classes is None:
+        return [f"y{index}" for index in range(targets.n_targets)]
+    if targets.is_2d:
+        return [f"y{i}={label}" for i, labels in enumerate(targets.classes) for label in labels]
+    return [str(label) for label in targets.labels]

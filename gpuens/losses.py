@@ -422,3 +422,13 @@ def log_priors(
         weights = None if weights is None else np.asarray(weights)
         totals = comm.totals(np.asarray(y, np.intp), weights, n_classes)
     return links.log(np.maximum(totals / totals.sum(), _RAREST))
+
+
+def check_targets(loss: Loss, y: np.ndarray) -> None:
+    """Raises ValueError for a y outside the loss's domain."""
+    loss._check_targets(y)
+
+
+def objective_of(loss: Loss, n_outputs: int) -> Objective:
+    """The loss as the engine takes it."""
+    return loss._objective(n_outputs)

@@ -1,4 +1,4 @@
-"""What marks an estimator as ours, and its place among scikit-learn's tools."""
+"""What every estimator is: its parameters, a fitted model, and attributes that report on it."""
 
 from typing import Any, Self
 
@@ -6,19 +6,44 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metadata_routing import AutoRequestMixin
 
 from .._inputs.targets import for_metrics
+from .._model.fitted import FittedModel, ModelOwner
+from .._model.predictors import MemberList
+from .edits import EDITS
 
 
-class Estimator(AutoRequestMixin):
+class Estimator(ModelOwner, AutoRequestMixin):
     """Under metadata routing it asks for `sample_weight`, as scikit-learn's own estimators do."""
 
-    device: Any
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        """The fitted attributes that go with a model. They are only reports: see `edits`."""
+        attributes = {"model_": model, **model.features.attributes(), **model.history.attributes}
+        if not isinstance(model.predictor, MemberList):
+            has_categories = bool(model.features.categories)
+            attributes["is_categorical_"] = (
+                model.features.is_categorical() if has_categories else None
+            )
+        if model.targets.classes is not None:
+            attributes |= model.targets.attributes()
+        return attributes
 
-    def _feature_columns(self, X: Any) -> Any:
-        """X without any columns that the fitted model accepts but takes for no feature."""
-        return X
+    def _earlier_model(self) -> FittedModel[Any] | None:
+        """The model that a warm start goes on from."""
+        return vars(self).get("model_") if getattr(self, "warm_start", False) else None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in EDITS and "model_" in vars(self):
+            set_model(self, EDITS[name](self.model_, value))
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name == "feature_names_in_" and {name, "model_"} <= vars(self).keys():
+            self.feature_names_in_ = None
+        else:
+            super().__delattr__(name)
 
     def __sklearn_is_fitted__(self) -> bool:
-        raise NotImplementedError
+        return hasattr(self, "model_")
 
     def __sklearn_clone__(self) -> Self:
         made = super().__sklearn_clone__()  # type: ignore[misc]
@@ -31,3 +56,16 @@ class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
         return super().score(X, for_metrics(y), sample_weight)
+
+
+def fitted_attributes(estimator: Estimator, model: FittedModel[Any]) -> dict[str, Any]:
+    return estimator._attributes_of(model)
+
+
+def set_model(estimator: Estimator, model: FittedModel[Any]) -> None:
+    """Give the estimator this model and its attributes, in place of any earlier one's."""
+    attributes = fitted_attributes(estimator, model)
+    if (earlier := vars(estimator).get("model_")) is not None:
+        for name in fitted_attributes(estimator, earlier).keys() - attributes.keys():
+            vars(estimator).pop(name, None)
+    vars(estimator).update(attributes)

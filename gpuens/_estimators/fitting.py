@@ -1,19 +1,23 @@
 """What every estimator's `fit` has in common."""
 
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
-from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from .._engine.data.sampling import Bootstrap
+from .._model.fitted import FittedModel
+from .._sklearn_compat import (
+    Interval,
+    get_n_samples_bootstrap,
+    parameter_constraints,
+    validate_params,
+)
 from ..backend.cuda.probe import release_memory
-from .base import Estimator
 
 _MAX_DRAWS = 2**31 - 1
 
@@ -37,11 +41,11 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
 
     @wraps(fit)
     def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        estimator._validate_params()
+        validate_params(estimator)
         draft = object.__new__(type(estimator))
         given = {
             name: vars(estimator)[name]
-            for name in estimator._parameter_constraints
+            for name in parameter_constraints(estimator)
             if name in vars(estimator)
         }
         vars(draft).update(vars(estimator), **plain(given))
@@ -56,20 +60,21 @@ def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     return cast(Method, guarded)
 
 
-def check_fitted_model(model: Any) -> None:
-    kind = type(model)
-    if not isinstance(model, Estimator):
+def n_members_kept(estimator: Any, earlier: FittedModel[Any] | None, counted: str) -> int:
+    """How many members a warm start keeps. `counted` names them as scikit-learn's message does."""
+    n_kept = 0 if earlier is None else len(earlier.draws.seeds)
+    if estimator.n_estimators < n_kept:
         raise ValueError(
-            f"A {kind.__name__} from {kind.__module__} is not a gpuens model. Of a search pass "
-            "best_estimator_, and of a pipeline its last step."
+            f"n_estimators={estimator.n_estimators} must be larger or equal to "
+            f"{counted}={n_kept} when warm_start==True"
         )
-    check_is_fitted(model)
+    return n_kept
 
 
-def require_unchanged(model: Any, name: str, fitted: int) -> None:
-    """Anyone may edit a public attribute, and kernels check no index."""
-    if (now := getattr(model, name)) != fitted:
-        raise ValueError(f"{name} is {now!r}, but the model was fitted with {fitted}.")
+def warn_of_no_new_members() -> None:
+    warnings.warn(
+        "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
+    )
 
 
 def draw_seeds(random_state: Any, n: int) -> np.ndarray:
@@ -84,7 +89,7 @@ def plan_bootstrap(n_rows: int, max_samples: Any, weights: Any, replace: bool = 
     n_live = n_rows if weights is None else int(np.count_nonzero(weights))
     # A fraction is one of the rows, which only counts repeat. Other weights may have any scale.
     counts = weights if replace and _are_counts(weights) else None
-    n_draws = int(_get_n_samples_bootstrap(n_live, max_samples, counts))
+    n_draws = int(get_n_samples_bootstrap(n_live, max_samples, counts))
     limit = _MAX_DRAWS if replace else n_live
     if n_draws > limit:
         how = "" if replace else " without replacement"

@@ -1,41 +1,37 @@
-"""`estimators_`: an ensemble's flat trees as estimators, each made when it is first asked for."""
+"""An ensemble's members: their devices, and its flat trees as estimators for `estimators_`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
 
 from .._engine.cache import derived
 from .._engine.data.columns import rows_of
 from .._engine.tree.flat import Trees
+from .._inputs.features import FeatureSchema
+from .._inputs.targets import TargetSchema
+from .._model.fitted import Template
+from .._sklearn_compat import num_samples, safe_indexing
 from ..backend.foreign import is_on_gpu
-from .base import Estimator
+from .base import Estimator, set_model
+from .tree import single_tree_model
 
 _OWN_PARAMETERS = {"splitter", "class_weight", "random_state"}
 
 
-def describe_member(tree: Any, ensemble: Any, shares_parameters: bool = True) -> Any:
-    """Make `tree` a template: a member that lacks only its seed, its nodes and any classes."""
-    names = {"n_features_in_", "is_categorical_", "_codes"}
-    if shares_parameters:
-        names |= (tree.get_params().keys() & ensemble.get_params(False).keys()) - _OWN_PARAMETERS
-    # As in scikit-learn, members take bare arrays; but categories come in named frames.
-    if ensemble._codes and hasattr(ensemble, "feature_names_in_"):
-        names.add("feature_names_in_")
-    vars(tree).update((name, getattr(ensemble, name)) for name in names)
-    tree.n_outputs_ = getattr(ensemble, "n_outputs_", 1)
-    if getattr(tree, "criterion", None) == "deprecated":
-        tree.criterion = "squared_error"
-    return tree
+def inherit_parameters(tree: Any, ensemble: Any) -> Any:
+    """Give `tree` the ensemble's values of the parameters that both have."""
+    names = (tree.get_params().keys() & ensemble.get_params(False).keys()) - _OWN_PARAMETERS
+    tree.set_params(**{name: getattr(ensemble, name) for name in names})
+    return tree.set_params(criterion="squared_error") if tree.criterion == "deprecated" else tree
 
 
-def template_of(member: Any) -> Any:
-    template = object.__new__(type(member))
-    vars(template).update((k, x) for k, x in vars(member).items() if k not in ("_trees", "tree_"))
-    return template
+def member_template(tree: Any, features: FeatureSchema, targets: TargetSchema) -> Template:
+    """As in scikit-learn, members take bare arrays; but categories come in named frames."""
+    names = features.names if features.categories else None
+    return Template(tree, replace(features, names=names, allows_queries=False), targets)
 
 
 def on_device(member: Any, device: str) -> Any:
@@ -57,9 +53,9 @@ def joins(member: Any, device: str) -> bool:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """From X of any kind that scikit-learn can index."""
-    if np.array_equal(rows, np.arange(_num_samples(X))):
+    if np.array_equal(rows, np.arange(num_samples(X))):
         return X
-    return rows_of(X, rows) if is_on_gpu(X) else _safe_indexing(X, rows)
+    return rows_of(X, rows) if is_on_gpu(X) else safe_indexing(X, rows)
 
 
 class LazyMembers(Sequence[Any]):
@@ -90,14 +86,16 @@ class LazyMembers(Sequence[Any]):
         return f"<{len(self)} x {type(self[0]).__name__}>"
 
 
-def tree_members(templates: list[Any], trees: Trees, seeds: np.ndarray) -> LazyMembers:
-    """Each template is a tree estimator that lacks only its seed and its nodes."""
+def tree_member(template: Any, tree: Trees, seed: int) -> Any:
+    """A fitted estimator from a `Template` that has its schemas."""
+    member = object.__new__(type(template.estimator))  # `clone` would take ten times as long
+    vars(member).update(vars(template.estimator), random_state=seed)
+    set_model(member, single_tree_model(member, template.features, template.targets, tree, seed))
+    return member
 
+
+def tree_members(templates: Sequence[Template], trees: Trees, seeds: np.ndarray) -> LazyMembers:
     def make(index: int) -> Any:
-        template = templates[index]
-        member, seed = object.__new__(type(template)), int(seeds[index])
-        vars(member).update(vars(template), random_state=seed)
-        member._adopt(trees.tree(index), seed)
-        return member
+        return tree_member(templates[index], trees.tree(index), int(seeds[index]))
 
     return LazyMembers(trees, len(trees), make)

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn import neighbors as sklearn_neighbors
 from sklearn import tree as sklearn_tree
 
+from .._sklearn_compat import validate_params
 from .fitting import plain
 from .neighbors.base import metric_of
 from .neighbors.k_neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -25,7 +26,6 @@ _NEIGHBORS = {
     sklearn_neighbors.KNeighborsClassifier: KNeighborsClassifier,
     sklearn_neighbors.KNeighborsRegressor: KNeighborsRegressor,
 }
-ADOPTED = (*_TREES, *_NEIGHBORS)
 
 
 def as_our_neighbors(estimator: Any) -> Any:
@@ -35,7 +35,7 @@ def as_our_neighbors(estimator: Any) -> Any:
         return None
     try:
         model = kind(**plain(estimator.get_params()))
-        model._validate_params()
+        validate_params(model)
         metric_of(model)
     except (TypeError, ValueError):
         return None  # its own `fit` will take the parameters, or say what is wrong
@@ -55,5 +55,5 @@ def as_our_tree(estimator: Any) -> Any:
     if not parameters.keys() <= kind().get_params().keys():
         return None
     tree = kind(**parameters)
-    tree._validate_params()
+    validate_params(tree)
     return tree

@@ -1,63 +1,57 @@
-"""The score of an ensemble on the rows that its members did not draw."""
+"""An ensemble's predictions and score on the rows that its members did not draw."""
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 
-OOB_ATTRIBUTES = ("oob_score_", "oob_prediction_", "oob_decision_function_")
-
-
-def drop_oob_attributes(estimator: Any) -> None:
-    for name in OOB_ATTRIBUTES:
-        vars(estimator).pop(name, None)
+from .._inputs.targets import TargetSchema
+from .._model.out_of_bag import classes_left_out, why_never_out
 
 
-class Classes(NamedTuple):
-    """Each target's classes, and the rows' indices into them; shape (n_rows, n_targets)."""
-
-    names: list[np.ndarray]
-    labels: np.ndarray
-
-    def left_out(self, is_live: np.ndarray, is_scored: np.ndarray) -> list[Any]:
-        """The classes that have live rows, but no scored one."""
-        found = []
-        for names, labels in zip(self.names, self.labels.T, strict=True):
-            n_live, n_scored = (np.bincount(labels, x, len(names)) for x in (is_live, is_scored))
-            found += names[(n_live > 0) & (n_scored == 0)].tolist()
-        return found
-
-
-def why_never_out(classes: list[Any]) -> str:
-    return (
-        f"every member drew every row of the classes {classes[:10]}. A row of high weight is drawn "
-        "nearly always: lower max_samples, use a forest's class_weight='balanced_subsample' in "
-        "place of weights, or cross-validate. Without weights, use more estimators."
-    )
-
-
-def oob_score(
-    metric: Callable[..., float],
-    truth: Any,
-    estimate: Any,
+def out_of_bag_attributes(
+    targets: TargetSchema,
+    y: np.ndarray,
     outputs: np.ndarray,
-    weights: Any,
-    classes: Classes | None = None,
-) -> float:
-    """Over the rows of positive weight that have `outputs`. NaN if they lack a whole class."""
+    weights: np.ndarray | None,
+    metric: Callable[..., float] | None = None,
+) -> dict[str, Any]:
+    """y has shape (n_rows, n_targets). `outputs` are NaN for a row that every member drew."""
+    if targets.classes is None:
+        truth, estimate = targets.to_prediction(y), targets.to_prediction(outputs)
+        attributes, metric = {"oob_prediction_": estimate}, metric or r2_score
+    elif not targets.is_2d:
+        labels = targets.labels if metric else np.arange(targets.n_classes)
+        truth, estimate = labels[y[:, 0]], labels[outputs.argmax(axis=1)]
+        attributes = {"oob_decision_function_": outputs}
+    elif all(len(each) == 2 for each in targets.classes):
+        truth, estimate = y, targets.likeliest(outputs)
+        attributes = {"oob_decision_function_": np.stack(targets.by_target(outputs), axis=-1)}
+    else:
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates: with several "
+            "columns, each must have two classes."
+        )
+    rows, score = _scored_rows(targets, y, outputs, weights), metric or accuracy_score
+    return attributes | {"oob_score_": score(truth[rows], estimate[rows]) if rows.any() else np.nan}
+
+
+def _scored_rows(targets: TargetSchema, y: np.ndarray, outputs: np.ndarray, weights: Any) -> Any:
+    """Those of positive weight that have outputs; or none, if they would lack a whole class."""
     is_live = np.ones(len(outputs), bool) if weights is None else weights > 0
-    scored = is_live & ~np.isnan(outputs[:, 0])
-    if classes and (missing := classes.left_out(is_live, scored)):
+    is_scored = is_live & ~np.isnan(outputs[:, 0])
+    if missing := classes_left_out(targets, y, is_live, is_scored):
         warnings.warn(
             "Some inputs do not have OOB scores, and oob_score_ is NaN: " + why_never_out(missing),
             stacklevel=5,
         )
-        return np.nan
-    if n_missing := np.count_nonzero(is_live & ~scored):
+        return np.zeros_like(is_scored)
+    if n_missing := np.count_nonzero(is_live & ~is_scored):
         warnings.warn(
             f"Some inputs do not have OOB scores: every member drew {n_missing} of the rows. "
             "They are NaN, and left out of oob_score_. Use more estimators, or lower max_samples.",
             stacklevel=5,
         )
-    return metric(truth[scored], estimate[scored]) if scored.any() else np.nan
+    return is_scored

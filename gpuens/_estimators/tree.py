@@ -3,6 +3,7 @@
 They derive from scikit-learn's classes so that `plot_tree` and `export_text` accept them.
 """
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,23 +12,30 @@ from scipy import sparse
 from sklearn import tree as sklearn_tree
 from sklearn.base import clone
 from sklearn.utils import Bunch
-from sklearn.utils._param_validation import StrOptions
 
 from .._engine import workload
 from .._engine.forest_grower import grow_forest
-from .._engine.predict import prediction
+from .._engine.predict.prediction import decision_paths
 from .._engine.tree.flat import Trees
 from .._engine.tree.pruning import pruning_path
+from .._inputs.features import FeatureSchema
 from .._inputs.results import follows_input
+from .._inputs.targets import TargetSchema
+from .._model.draws import Draws
+from .._model.fitted import FittedModel, TrainingHistory
+from .._model.prediction import leaves_of
+from .._model.predictors import TreeEnsemble
 from .._model.tree_view import TreeView
+from .._sklearn_compat import StrOptions
 from ..backend import get_device
-from .base import Classifier
+from .base import Classifier, set_model
 from .fitting import all_or_nothing, draw_seeds, store_parameters
 from .tree_base import (
     CLASSIFIER_CRITERIA,
     REGRESSOR_CRITERIA,
     ClassifyingTreeModel,
     TreeModel,
+    growth_task,
     warn_of_retired_criterion,
 )
 from .tree_params import GROWTH_CONSTRAINTS, n_drawn_features
@@ -35,55 +43,56 @@ from .tree_params import GROWTH_CONSTRAINTS, n_drawn_features
 _TREE_CONSTRAINTS = {**GROWTH_CONSTRAINTS, "splitter": [StrOptions({"best", "random"})]}
 
 
+def single_tree_model(
+    estimator: Any, features: FeatureSchema, targets: TargetSchema, tree: Trees, seed: int
+) -> FittedModel[TreeEnsemble]:
+    n_drawn = n_drawn_features(estimator.max_features, features.n_features)
+    history = TrainingHistory(attributes={"max_features_": n_drawn})
+    return FittedModel(features, targets, TreeEnsemble(tree), Draws(np.array([seed])), history)
+
+
 class _DecisionTree(TreeModel):
-    _refine_from = 0
-    _codes: dict
     splitter: str
-    max_features: Any
     random_state: Any
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. X may hold NaN and categories; y may have several columns.
-
-        scikit-learn's ensembles pass `check_input=False` with data that they have validated.
-        Then X's feature names are not recorded; all that keeps the kernels safe is still checked.
-        """
-        task = self._read_task(X, y, sample_weight, random_cuts=self.splitter == "random")
-        if not check_input:
-            self.__dict__.pop("feature_names_in_", None)
+        """Grow the tree."""
+        data = self._read_data(X, y, sample_weight)
+        task = growth_task(self, data, random_cuts=self.splitter == "random")
         # An integer is the seed itself, so a forest's member can be refitted from its parameters.
         is_seed = isinstance(self.random_state, Integral)
         seeds = np.array([self.random_state]) if is_seed else draw_seeds(self.random_state, 1)
         device = get_device(self.device, self.n_jobs, workload.of_forest(task, 1), task.X)
-        self._adopt(device.run(grow_forest, task, seeds), int(seeds[0]))
+        tree = device.run(grow_forest, task, seeds)
+        features = data.features if check_input else replace(data.features, names=None)
+        set_model(self, single_tree_model(self, features, data.targets, tree, int(seeds[0])))
         return self
 
-    def _adopt(self, trees: Trees, seed: int) -> None:
-        n_classes = getattr(self, "n_classes_", [1] * self.n_outputs_)
-        self._trees, self._seed = trees, seed
-        self.tree_ = TreeView(trees, self.n_features_in_, n_classes, self._codes)
-        self.max_features_ = n_drawn_features(self.max_features, self.n_features_in_)
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        features, classes = model.features, model.targets.classes
+        n_classes = [1] * model.targets.n_targets if classes is None else list(map(len, classes))
+        view = TreeView(model.predictor.trees, features.n_features, n_classes, features.categories)
+        return super()._attributes_of(model) | {"tree_": view}
 
     @follows_input
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The class or value of each row's leaf. `check_input=False` skips the feature names."""
-        outputs = self._mean_output(X, check_input)
-        return self._to_prediction(outputs)
+        """The class or value of each row's leaf."""
+        return self._predict(X, check_input)
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """The number of each row's leaf."""
-        return self._evaluate(prediction.find_leaves, X, check_input)[:, 0]
+        return leaves_of(self, X, check_input)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """The nodes that each row passes through; shape (n_rows, n_nodes)."""
-        leaves = self._evaluate(prediction.find_leaves, X, check_input)
-        return prediction.decision_paths(self._trees, leaves)
+        leaves = leaves_of(self, X, check_input)
+        return decision_paths(self.model_.predictor.trees, leaves)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which the full tree shrinks, and its leaves' `impurities` at each."""
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        alphas, impurities = pruning_path(full._trees)
+        alphas, impurities = pruning_path(full.model_.predictor.trees)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
@@ -130,8 +139,7 @@ class DecisionTreeClassifier(
     @follows_input
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The classes' shares of each row's leaf; a list of arrays if y had several columns."""
-        outputs = self._mean_output(X, check_input)
-        return self._to_probabilities(outputs)
+        return self._predict_proba(X, check_input)
 
 
 class DecisionTreeRegressor(_DecisionTree, sklearn_tree.DecisionTreeRegressor):
@@ -170,7 +178,7 @@ class DecisionTreeRegressor(_DecisionTree, sklearn_tree.DecisionTreeRegressor):
 
     def _compute_partial_dependence_recursion(self, grid: Any, features: Any) -> np.ndarray:
         """What `sklearn.inspection.partial_dependence` calls for a subclass of its tree."""
-        if self._codes.keys() & set(features):
+        if self.model_.features.categories.keys() & set(features):
             raise ValueError("Partial dependence on a categorical feature needs method='brute'.")
         view, columns = self.tree_, dict(zip(features, np.asarray(grid, float).T, strict=True))
         averages, waiting = np.zeros(len(grid)), [(0, np.ones(len(grid)))]

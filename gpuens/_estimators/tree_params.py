@@ -5,11 +5,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
-from sklearn.utils.validation import _check_monotonic_cst
 
 from .._engine.tree.limits import MAX_ROWS, Limits
+from .._inputs.features import FeatureSchema
+from .._inputs.targets import TargetSchema
+from .._sklearn_compat import Interval, RealNotInt, StrOptions
 from .fitting import DEVICE_CONSTRAINTS
 
 GROWTH_CONSTRAINTS: dict[str, list[Any]] = {
@@ -54,41 +54,49 @@ def _as_count(value: Any, n_rows: int) -> int:
     return min(int(value), MAX_ROWS) if isinstance(value, Integral) else ceil(value * n_rows)
 
 
-def _directions(model: Any, categorical: np.ndarray) -> np.ndarray | None:
-    if model.monotonic_cst is None:
+def _by_name(given: dict[Any, Any], features: FeatureSchema) -> np.ndarray:
+    if features.names is None:
+        raise ValueError(
+            "X has no feature names, so monotonic_cst must be an array of integers, not a dict."
+        )
+    if unknown := sorted(map(str, given.keys() - set(features.names))):
+        raise ValueError(f"monotonic_cst contains unexpected feature names: {unknown[:5]}.")
+    return np.array([given.get(name, 0) for name in features.names])
+
+
+def _monotonic_cst(given: Any, features: FeatureSchema, targets: TargetSchema) -> np.ndarray | None:
+    if given is None:
         return None
-    directions = np.asarray(model.monotonic_cst)
-    if isinstance(model.monotonic_cst, dict):
-        directions = _check_monotonic_cst(model, model.monotonic_cst)
-    if getattr(model, "n_outputs_", 1) > 1:
+    signs = _by_name(given, features) if isinstance(given, dict) else np.asarray(given)
+    if targets.n_targets > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if directions.shape != categorical.shape:
+    if signs.shape != (features.n_features,):
         raise ValueError(
-            f"monotonic_cst has shape {directions.shape} but X has {len(categorical)} features."
+            f"monotonic_cst has shape {signs.shape} but X has {features.n_features} features."
         )
-    if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(
-            f"monotonic_cst must be None or an array-like of -1, 0 or 1, not {directions}."
-        )
-    if is_classifier(model) and model.n_classes_ > 2:
+    if not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, not {signs}.")
+    if targets.n_outputs > 2:
         raise ValueError("Monotonicity constraints are not supported with multiclass targets.")
-    if directions[categorical].any():
+    if signs[features.is_categorical()].any():
         raise ValueError("Categorical features cannot have monotonic constraints.")
-    return directions.astype(np.int8) if directions.any() else None
+    return signs.astype(np.int8) if signs.any() else None
 
 
-def growth_limits(model: Any, n_rows: int, categorical: np.ndarray) -> Limits:
-    min_rows_leaf = _as_count(model.min_samples_leaf, n_rows)
+def growth_limits(
+    estimator: Any, n_rows: int, features: FeatureSchema, targets: TargetSchema
+) -> Limits:
+    min_rows_leaf = _as_count(estimator.min_samples_leaf, n_rows)
     return Limits(
-        n_drawn_features=n_drawn_features(model.max_features, len(categorical)),
-        max_depth=min(int(model.max_depth or MAX_ROWS), MAX_ROWS),
-        min_rows_split=max(_as_count(model.min_samples_split, n_rows), 2 * min_rows_leaf),
+        n_drawn_features=n_drawn_features(estimator.max_features, features.n_features),
+        max_depth=min(int(estimator.max_depth or MAX_ROWS), MAX_ROWS),
+        min_rows_split=max(_as_count(estimator.min_samples_split, n_rows), 2 * min_rows_leaf),
         min_rows_leaf=min_rows_leaf,
-        min_weight_fraction_leaf=float(model.min_weight_fraction_leaf),
-        min_impurity_decrease=float(model.min_impurity_decrease),
-        max_leaves=model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS),
-        ccp_alpha=float(model.ccp_alpha),
-        directions=_directions(model, categorical),
+        min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
+        min_impurity_decrease=float(estimator.min_impurity_decrease),
+        max_leaves=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), MAX_ROWS),
+        ccp_alpha=float(estimator.ccp_alpha),
+        monotonic_cst=_monotonic_cst(estimator.monotonic_cst, features, targets),
     )
 
 

@@ -4,14 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.ensemble._voting import _BaseVoting
+from sklearn.base import is_classifier
 from sklearn.preprocessing import LabelEncoder
-from sklearn.utils.metadata_routing import _raise_for_params
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._inputs.features import FeatureSchema
 from .._inputs.results import follows_input
-from .._inputs.targets import encode_labels, known_labels, read_single_target
+from .._inputs.targets import TargetSchema, encode_labels, known_labels, read_single_target
+from .._model.fitted import FittedModel, TrainingHistory
+from .._model.predictors import MemberList
+from .._sklearn_compat import BaseVoting, raise_for_params
 from ..backend import NO_WORK, get_device
 from ..backend.foreign import on_host
 from ..backend.sharing import sharing
@@ -21,19 +24,45 @@ from .members import on_device
 from .neighbors.base import class_shares
 
 
-class _Voting(Estimator, _BaseVoting):
+class _Voting(Estimator, BaseVoting):
+    """scikit-learn's code reads the attributes and `weights`, so the model is a view of those."""
+
     estimators: list[tuple[str, Any]]
-    device: str
+
+    @property
+    def model_(self) -> FittedModel[MemberList]:  # type: ignore[override]
+        """The members as they vote now."""
+        check_is_fitted(self)
+        weights = np.array(self._weights_not_none or [1] * len(self.estimators_), np.float64)
+        is_hard = getattr(self, "voting", None) == "hard"
+        return FittedModel(
+            FeatureSchema(getattr(self, "n_features_in_", 0), vars(self).get("feature_names_in_")),
+            TargetSchema(1, [self.classes_] if is_classifier(self) else None),
+            MemberList(
+                tuple(self.estimators_), "hard_vote" if is_hard else "weighted_mean", weights
+            ),
+            history=TrainingHistory(attributes={"named_estimators_": self.named_estimators_}),
+        )
+
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        attributes = {"estimators_": list(model.predictor.members), **model.history.attributes}
+        if model.features.names is not None:
+            attributes["feature_names_in_"] = model.features.names
+        if model.targets.classes is not None:
+            encoder = LabelEncoder()
+            encoder.classes_ = model.targets.labels
+            attributes |= {"le_": encoder, "classes_": encoder.classes_}
+        return attributes
 
     def _fit_members(self, X: Any, y: np.ndarray, fit_params: dict[str, Any]) -> None:
-        _raise_for_params(fit_params, self, "fit", allow=["sample_weight"])
+        raise_for_params(fit_params, self, "fit", allow=["sample_weight"])
         get_device(self.device, work=NO_WORK)
         self._validate_estimators()
         given = self.estimators
         self.estimators = [(name, on_device(member, self.device)) for name, member in given]
         self.__dict__.pop("feature_names_in_", None)
         with sharing():
-            _BaseVoting.fit(self, X, y, **fit_params)
+            BaseVoting.fit(self, X, y, **fit_params)
         self.estimators = given
         weights = self._weights_not_none
         if weights is not None and not (np.isfinite(weights).all() and np.sum(weights) > 0):

@@ -5,8 +5,8 @@ from functools import wraps
 from typing import Any, cast
 
 from sklearn import get_config
-from sklearn.utils._array_api import get_namespace_and_device
 
+from .._sklearn_compat import get_namespace_and_device
 from ..backend.cuda.probe import release_memory
 
 

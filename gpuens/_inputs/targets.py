@@ -1,5 +1,6 @@
 """Reads y and the weights."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,14 +8,76 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_array, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d
 
 from .._engine.collective import LOCAL, Communicator
+from .._engine.numeric.runs import run_starts
+from .._sklearn_compat import check_sample_weight
 from ..backend.foreign import on_host
 from .categories import all_canonical
 
 #: Squared errors must stay finite.
 MAX_TARGET = 1e150
+
+
+@dataclass(frozen=True, eq=False)
+class TargetSchema:
+    """The y that a model was fitted on.
+
+    A model's *outputs* are a value for each target, or the classes of all targets end to end.
+    """
+
+    n_targets: int = 1
+    #: The sorted classes of each target; None in regression.
+    classes: list[np.ndarray] | None = None
+    #: Whether results have an axis, or a list, for the targets.
+    is_2d: bool = False
+
+    @classmethod
+    def of(cls, y: np.ndarray, classes: list[np.ndarray] | None = None) -> "TargetSchema":
+        """For y of shape (n_rows, n_targets)."""
+        return cls(y.shape[1], classes, y.shape[1] > 1)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes of the only target."""
+        (labels,) = self.classes or ()
+        return labels
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_targets if self.classes is None else sum(map(len, self.classes))
+
+    def class_starts(self) -> np.ndarray:
+        return run_starts([len(each) for each in self.classes or ()])
+
+    def by_target(self, outputs: np.ndarray) -> list[np.ndarray]:
+        return np.split(outputs, self.class_starts()[1:-1], axis=1)
+
+    def likeliest(self, outputs: np.ndarray) -> np.ndarray:
+        """Indices into the classes; shape (n_rows, n_targets)."""
+        return np.column_stack([each.argmax(axis=1) for each in self.by_target(outputs)])
+
+    def to_prediction(self, outputs: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return outputs if self.is_2d else outputs[:, 0]
+        if not self.is_2d:
+            return self.classes[0][outputs.argmax(axis=1)]
+        pairs = zip(self.classes, self.likeliest(outputs).T, strict=True)
+        return np.column_stack([classes[indices] for classes, indices in pairs])
+
+    def to_probabilities(self, outputs: np.ndarray) -> Any:
+        return self.by_target(outputs) if self.is_2d else outputs
+
+    def attributes(self) -> dict[str, Any]:
+        """A classifier's, as scikit-learn's estimators report them."""
+        if self.is_2d:
+            return {"classes_": self.classes, "n_classes_": [len(x) for x in self.classes or ()]}
+        return {"classes_": self.labels, "n_classes_": self.n_classes}
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:
@@ -86,11 +149,11 @@ def read_weights(
 ) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    if comm.size > 1:  # a member may have no weight, so long as another has
+    if comm.size > 1:  # a worker may have no weight, so long as another has
         has_weight = (np.asarray(on_host(sample_weight)) != 0).any()
         if comm.allreduce_max(has_weight) and not has_weight:
             return np.zeros(len(y))
-    return _check_sample_weight(
+    return check_sample_weight(
         on_host(sample_weight), y, dtype=np.float64, ensure_non_negative=True
     )
 
@@ -143,7 +206,7 @@ def encode_labels(y: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def encode_shared_labels(y: np.ndarray, comm: Communicator) -> tuple[np.ndarray, np.ndarray]:
-    """The classes that any member of the crew has, and one column of y as indices into them."""
+    """The classes that any worker has, and one column of y as indices into them."""
     (own,), labels = encode_labels(y[:, None])
     if comm.size == 1:
         return own, labels[:, 0]

@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from .._engine.tree.flat import is_leaf
-from .._estimators.bagging.base import Bagging
-from .._estimators.gradient_boosting.rounds import BoostedModel
+from .fitted import ModelOwner, model_of
+from .predictors import MemberList, TreeEnsemble
 from .tree_view import TreeView
 
 
@@ -21,30 +20,36 @@ class ChosenTree(NamedTuple):
     is_boosted: bool
 
 
-def chosen_tree(model: Any, index: int, prefix: str) -> ChosenTree:
+def chosen_tree(estimator: Any, index: int, prefix: str) -> ChosenTree:
     """A column that has no name gets `prefix` and its number."""
-    if not hasattr(model, "_learners") and not hasattr(model, "_trees"):
-        raise ValueError(f"This {type(model).__name__} has no trees of its own. Pass a member.")
-    n_trees = len(model._learners if hasattr(model, "_learners") else model._trees)
+    model = model_of(estimator)
+    predictor, names = model.predictor, model.features.names_or_numbers(prefix)
+    match predictor:
+        case TreeEnsemble(trees):
+            n_trees = len(trees)
+        case MemberList(members, "mean" | "weighted_vote" | "weighted_median"):
+            n_trees = len(members)
+        case _:
+            raise _no_trees(estimator)
     if not -n_trees <= index < n_trees:
         raise IndexError(f"There is no tree {index}: the model has {n_trees}.")
-    numbered = (f"{prefix}{each}" for each in range(model.n_features_in_))
-    names = list(getattr(model, "feature_names_in_", numbered))
 
-    if hasattr(model, "_learners"):
-        chosen = chosen_tree(model._learners[index], 0, prefix)
-        if not isinstance(model, Bagging):
+    if isinstance(predictor, MemberList):
+        if not isinstance(predictor.members[index], ModelOwner):
+            raise _no_trees(predictor.members[index])
+        chosen = chosen_tree(predictor.members[index], 0, prefix)
+        if not model.draws.features:
             return chosen
         # A bagged member knows only its own columns, and the classes' numbers.
-        labels = chosen.labels and [model.classes_[chosen.labels[0].astype(np.intp)]]
-        return chosen._replace(
-            names=[names[x] for x in model._draws.features[index]], labels=labels
-        )
+        labels = chosen.labels and [model.targets.labels[chosen.labels[0].astype(np.intp)]]
+        return chosen._replace(names=[names[x] for x in model.draws.features[index]], labels=labels)
 
-    tree, labels = model._trees.tree(index % n_trees), None
-    if isinstance(model, BoostedModel):  # a tree adds to one class's score
+    tree, is_boosted = predictor.trees.tree(index % n_trees), predictor.aggregation == "sum"
+    if is_boosted:  # a tree adds to one class's score
         tree = tree.with_leaves(tree.nodes[is_leaf(tree.links), 0].view(np.float64), 0, 1)
-    elif is_classifier(model):
-        labels = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
-    view = TreeView(tree, tree.n_features, tree.n_outputs, model._codes)
-    return ChosenTree(view, names, labels, isinstance(model, BoostedModel))
+    view = TreeView(tree, tree.n_features, tree.n_outputs, model.features.categories)
+    return ChosenTree(view, names, None if is_boosted else model.targets.classes, is_boosted)
+
+
+def _no_trees(estimator: Any) -> ValueError:
+    return ValueError(f"This {type(estimator).__name__} has no trees of its own. Pass a member.")

@@ -1,7 +1,7 @@
-"""Which rows and features a bagging's members have."""
+"""The random draws behind an ensemble's members."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from .._engine.data.sampling import Bootstrap
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    seeds: np.ndarray
-    #: How rows were drawn in each fit that added members, and for how many. Counts are recomputed.
-    row_draws: list[tuple[Bootstrap, int]]
-    #: Each member's features, ascending, with repeats.
-    features: list[np.ndarray]
+    #: By member, or by round of gradient boosting.
+    seeds: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    #: Pairs of how rows were drawn and for how many members in turn. Counts are recomputed.
+    row_draws: tuple[tuple[Bootstrap, int], ...] = ()
+    #: In bagging, each member's features, ascending, with repeats.
+    features: tuple[np.ndarray, ...] = ()
+    #: In a forest, the rows of the last fit.
+    n_rows: int = 0
 
     def __add__(self, more: "Draws") -> "Draws":
         seeds = np.concatenate([self.seeds, more.seeds])
@@ -28,4 +31,5 @@ class Draws:
             first += n_members
 
     def samples(self) -> Iterator[np.ndarray]:
+        """The rows that each member drew, sorted, with repeats."""
         return (np.arange(len(counts)).repeat(counts) for counts in self.row_counts())

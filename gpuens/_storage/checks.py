@@ -17,6 +17,10 @@ from .._engine.tree.flat import (
     is_leaf,
     output_or_size_of,
 )
+from .._inputs.categories import MAX_CATEGORIES
+from .._inputs.features import FeatureSchema
+from .._model.fitted import FittedModel
+from .._model.predictors import MemberList, NeighborTable, TreeEnsemble
 
 
 def _require(holds: Any, what: str) -> None:
@@ -106,12 +110,36 @@ def _check_points(points: Points) -> None:
     _require(is_table, "the points are no table of floats")
 
 
-def check_object(made: Any) -> None:
-    """Raises ValueError. The engine itself checks that the parts fit each other."""
+def _check_features(features: FeatureSchema) -> None:
+    for column, codes in features.categories.items():
+        is_sound = all(type(each) is int and 0 <= each < MAX_CATEGORIES for each in codes.values())
+        _require([0 <= column < features.n_features, is_sound], "a category has no valid code")
+
+
+def _check_model(model: FittedModel[Any]) -> None:
+    predictor = model.predictor
+    _require(
+        isinstance(predictor, TreeEnsemble | NeighborTable | MemberList), "it has no predictor"
+    )
+    if isinstance(predictor, TreeEnsemble):
+        trees, weights, baseline = predictor.trees, predictor.weights, predictor.baseline
+        fits = [
+            trees.n_features == model.features.n_features,
+            weights is None or _is_array(weights, np.float64, len(trees)),
+            baseline is None or _is_array(baseline, np.float64, trees.n_outputs),
+            predictor.aggregation == "sum" or trees.n_outputs == model.targets.n_outputs,
+        ]
+        _require(fits, "the trees do not fit the rest of the model")
+
+
+def check_part(made: Any) -> None:
+    """Raises ValueError."""
     checks: dict[type, Any] = {
         Trees: _check_trees,
         Bootstrap: _check_bootstrap,
         Points: _check_points,
+        FeatureSchema: _check_features,
+        FittedModel: _check_model,
     }
     if type(made) in checks:
         checks[type(made)](made)

@@ -1,22 +1,25 @@
 """The container: a zip archive of one JSON document and some NumPy arrays."""
 
+import io
 import json
 import os
 import uuid
 import zipfile
 import zlib
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._version import __version__
+from .migrate import MIGRATIONS
+from .schema import build, describe, parameter_names
 from .values import Decoder, Encoder
 
-#: A change to what is saved needs a new version, a migration in `load`, and new files in the tests.
-VERSION = 1
+#: A new version needs an entry in `MIGRATIONS`, and new files in the tests.
+VERSION = 2
 
 _MANIFEST = "model.json"
 #: What a file that is not what `save` wrote can lead to, here and in the libraries.
@@ -34,7 +37,7 @@ _SYMPTOMS = (
 )
 
 
-def save(model: Any, path: str | os.PathLike) -> None:
+def save(model: Any, path: str | os.PathLike | BinaryIO) -> None:
     """Write a fitted model to a file that every later release can open.
 
     The file appears whole or not at all. A model that holds code, such as a loss of your own or a
@@ -50,22 +53,21 @@ def save(model: Any, path: str | os.PathLike) -> None:
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path, not a {type(model).__name__} first.")
     check_is_fitted(model)
-    encoder = Encoder()
+    encoder = Encoder(describe)
     manifest = {
         "format": "gpuens",
         "version": VERSION,
-        "written_by": import_module("gpuens").__version__,
+        "written_by": __version__,
         "model": encoder.encode(model),
     }
+    if not isinstance(path, str | os.PathLike):
+        _write(_binary(path, "write"), manifest, encoder.arrays)
+        return
     target = Path(path).resolve()
     unfinished = target.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
         with open(unfinished, "xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
-                for number, array in enumerate(encoder.arrays):
-                    with archive.open(f"{number}.npy", "w", force_zip64=True) as entry:
-                        np.save(entry, array, allow_pickle=False)
+            _write(file, manifest, encoder.arrays)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -75,7 +77,21 @@ def save(model: Any, path: str | os.PathLike) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike) -> Any:
+def _binary(file: Any, method: str) -> BinaryIO:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"path must be a path or a binary file, not a {type(file).__name__}.")
+    return file
+
+
+def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
+
+
+def load(path: str | os.PathLike | BinaryIO) -> Any:
     """Read a model that `save` wrote. No code in the file is run, and it needs no GPU.
 
     >>> import gpuens, os, tempfile
@@ -85,31 +101,41 @@ def load(path: str | os.PathLike) -> Any:
     ...     gpuens.load(os.path.join(folder, "forest.gpuens")).predict([[3]])
     array([5.])
     """
+    if not isinstance(path, str | os.PathLike):
+        # An archive is read from its end, and a stream may not be able to seek.
+        return _read(io.BytesIO(_binary(path, "read").read()), "The file")
     with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if damaged := archive.testzip():
-                    raise ValueError(f"the checksum of {damaged} is wrong")
-                manifest = json.loads(archive.read(_MANIFEST))
-                if manifest["format"] != "gpuens" or manifest["version"] < 1:
-                    raise ValueError("it names another format")
-                if manifest["version"] <= VERSION:
-                    return _read_model(archive, manifest["model"])
-        except _SYMPTOMS as error:
-            raise ValueError(
-                f"{path} is damaged, or is not a file from gpuens.save: {error}"
-            ) from error
+        return _read(file, str(path))
+
+
+def _read(file: BinaryIO, name: str) -> Any:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if damaged := archive.testzip():
+                raise ValueError(f"the checksum of {damaged} is wrong")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] != "gpuens" or manifest["version"] < 1:
+                raise ValueError("it names another format")
+            if manifest["version"] <= VERSION:
+                return _read_model(archive, manifest["model"], manifest["version"])
+    except _SYMPTOMS as error:
+        raise ValueError(
+            f"{name} is damaged, or is not a file from gpuens.save: {error}"
+        ) from error
     raise ValueError(
-        f"{path} has format {manifest['version']}, from gpuens {manifest.get('written_by')}. "
+        f"{name} has format {manifest['version']}, from gpuens {manifest.get('written_by')}. "
         f"This release reads formats up to {VERSION}: upgrade gpuens."
     )
 
 
-def _read_model(archive: zipfile.ZipFile, encoded: Any) -> Any:
+def _read_model(archive: zipfile.ZipFile, encoded: Any, version: int) -> Any:
     def read_array(number: int) -> np.ndarray:
         with archive.open(f"{number}.npy") as entry:
             return np.lib.format.read_array(entry, allow_pickle=False)
 
-    model = Decoder(read_array).decode(encoded)
+    document = Decoder(read_array).decode(encoded)
+    for earlier in range(version, VERSION):
+        document = MIGRATIONS[earlier](document, parameter_names)
+    model = build(document)
     check_is_fitted(model)
     return model

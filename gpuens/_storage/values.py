@@ -1,4 +1,4 @@
-"""Between a model's attributes and JSON. Only the types that are listed here can come back.
+"""Between Python's and NumPy's values and JSON, alike in every format. Objects are `Record`s.
 
 A value is null, a boolean, a number, a string, or `[tag, content]`.
 """
@@ -6,25 +6,14 @@ A value is null, a boolean, a number, a string, or `[tag, content]`.
 import datetime as dt
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
-from functools import cache
-from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.frozen import FrozenEstimator
-from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
-
-from .. import losses
-from .._engine.data.sampling import Bootstrap
-from .._engine.neighbors import Points
-from .._engine.tree.flat import Trees
-from .._estimators import native_members as _adoption
-from .._estimators.bagging import AnyBag, Draws, NeighborBag, TreeBag
-from .checks import check_object
 
 #: Values that categories and labels may have: how each is written, and read.
 _SCALARS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -36,37 +25,35 @@ _SCALARS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bytes: (bytes.hex, bytes.fromhex),
 }
 _CONTAINERS = {"list": list, "tuple": tuple}
-#: Made again from the trees, on loading.
-_DERIVED = {"tree_"}
 
 
-@cache
-def _classes() -> dict[str, type]:
-    """Objects that are saved as their attributes."""
-    import gpuens
+@dataclass(frozen=True, eq=False)
+class Record:
+    """An object as plain data. Its fields may hold other records."""
 
-    public = [getattr(gpuens, name) for name in gpuens.__all__]
-    ours = [each for each in public if isinstance(each, type)]
-    built_in = [getattr(losses, name) for name in losses.__all__ if name != "Loss"]
-    parts = [Trees, Points, Bootstrap, Draws, TreeBag, NeighborBag, AnyBag, LabelEncoder]
-    return {each.__name__: each for each in (*ours, *built_in, *parts)}
+    kind: str
+    fields: dict[str, Any]
 
 
-@cache
-def _recipes() -> dict[str, type]:
-    """scikit-learn's objects that are saved as the arguments that make them."""
-    theirs = [each for each in _adoption.ADOPTED if each.__module__.startswith("sklearn.")]
-    return {each.__name__: each for each in (*theirs, FrozenEstimator)}
-
-
-def _defaults(kind: type) -> dict[str, Any]:
-    parameters = signature(kind).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not Parameter.empty}
+def map_records(value: Any, function: Callable[[Record], Any]) -> Any:
+    """A copy in which `function` has replaced each outermost record."""
+    if isinstance(value, Record):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return type(value)(map_records(each, function) for each in value)
+    if isinstance(value, dict):
+        pairs = {key: map_records(each, function) for key, each in value.items()}
+        return Bunch(**pairs) if isinstance(value, Bunch) else pairs
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        items = (map_records(each, function) for each in value.flat)
+        return np.fromiter(items, object, value.size).reshape(value.shape)
+    return value
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, describe: Callable[[Any], Record]) -> None:
         self.arrays: list[np.ndarray] = []
+        self._describe = describe
         self._objects: dict[int, tuple[int, Any]] = {}
 
     def encode(self, value: Any) -> Any:
@@ -106,27 +93,10 @@ class Encoder:
     def _object(self, value: Any) -> Any:
         if id(value) in self._objects:
             return ["same", self._objects[id(value)][0]]
-        kind = type(value)
-        is_bare = kind is FrozenEstimator or not hasattr(value, "n_features_in_")
-        if _classes().get(kind.__name__) is kind:
-            fields = {name: each for name, each in vars(value).items() if name not in _DERIVED}
-            tag = "object"
-        elif _recipes().get(kind.__name__) is kind and is_bare:
-            defaults, tag = _defaults(kind), "recipe"
-            given = {name: getattr(value, name) for name in signature(kind).parameters}
-            fields = {
-                k: x for k, x in given.items() if k not in defaults or repr(x) != repr(defaults[k])
-            }
-        else:
-            raise TypeError(
-                f"gpuens.save writes only data, but this model holds a {kind.__module__}."
-                f"{kind.__qualname__}. Use pickle or joblib for it."
-            )
-        # Routing requests belong to a program's pipeline, not to the fitted model.
-        fields.pop("_metadata_request", None)
-        content = {name: self.encode(each) for name, each in fields.items()}
+        record = self._describe(value)
+        content = {name: self.encode(each) for name, each in record.fields.items()}
         self._objects[id(value)] = len(self._objects), value
-        return [tag, [kind.__name__, content]]
+        return ["object", [record.kind, content]]
 
 
 class Decoder:
@@ -188,20 +158,12 @@ class Decoder:
     def _fields(self, content: dict[str, Any]) -> dict[str, Any]:
         return {name: self.decode(each) for name, each in content.items()}
 
-    def _read_recipe_value(self, content: Any) -> Any:
-        made = _recipes()[content[0]](**self._fields(content[1]))
-        self._objects.append(made)
-        return made
+    def _read_object_value(self, content: Any) -> Record:
+        self._objects.append(record := Record(content[0], self._fields(content[1])))
+        return record
 
-    def _read_object_value(self, content: Any) -> Any:
-        """Parameters that are newer than the file get their defaults."""
-        kind, fields = _classes()[content[0]], self._fields(content[1])
-        if any(callable(getattr(kind, name, None)) for name in fields):
-            raise ValueError(f"an attribute of a {kind.__name__} hides one of its methods")
-        made: Any = object.__new__(kind)
-        vars(made).update(_defaults(kind), **fields)
-        check_object(made)
-        if hasattr(made, "_adopt") and "_trees" in fields:
-            made._adopt(made._trees, made._seed)
-        self._objects.append(made)
-        return made
+    def _read_recipe_value(self, content: Any) -> Record:
+        """A tag of format 1."""
+        fields = {"class": content[0], "params": self._fields(content[1])}
+        self._objects.append(record := Record("recipe", fields))
+        return record

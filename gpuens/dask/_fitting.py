@@ -2,6 +2,7 @@
 
 import copy
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from sklearn.utils import check_random_state
 
 from .. import losses
 from .._engine.tree.flat import concatenate
-from .._estimators.bagging import TreeBag
-from .._estimators.bagging.base import Bagging
+from .._estimators.bagging.base import Bagging, choose_bag
+from .._estimators.bagging.trees import TreeBag
+from .._estimators.base import set_model
 from .._estimators.forest.base import ForestClassifier, ForestRegressor
-from .._estimators.gradient_boosting.base import GradientBoosting
+from .._estimators.gradient_boosting.base import GradientBoosting, resolve_loss
 from .._estimators.tree_params import check_row_count
 from .._extras import import_extra
+from .._model.predictors import TreeEnsemble
+from .._sklearn_compat import validate_params
 from . import _partitions, _transport
 from ._watching import load, see_through
 from ._worker import take_part
@@ -56,14 +60,14 @@ def _refuse_what_cannot_be_shared(estimator: Any) -> None:
             "gpuens.dask.fit takes gpuens's forests, bagged trees and gradient boosting, "
             f"not {type(estimator).__module__}.{type(estimator).__name__}."
         )
-    estimator._validate_params()
+    validate_params(estimator)
     refused = "warm_start" * bool(estimator.warm_start)
-    if isinstance(estimator, Bagging) and not isinstance(estimator._choose_bag(None, {}), TreeBag):
+    if isinstance(estimator, Bagging) and not isinstance(choose_bag(estimator), TreeBag):
         refused = "estimator"
     if isinstance(estimator, GradientBoosting):
         if not isinstance(estimator.init, str | None):
             refused = "init"
-        if type(estimator._resolve_loss()) not in [getattr(losses, x) for x in _LOSSES.split()]:
+        if type(resolve_loss(estimator)) not in [getattr(losses, x) for x in _LOSSES.split()]:
             refused = "loss"
     if refused:
         raise ValueError(
@@ -118,10 +122,11 @@ def _fit_on_cluster(estimator: Any, client: Any, parts: dict[str, list[Any]]) ->
 
     fitted = results[0]
     if not boosts:
-        fitted._trees = concatenate([each._trees for each in results[: fitted.n_estimators]])
+        trees = [each.model_.predictor.trees for each in results[: fitted.n_estimators]]
+        set_model(fitted, replace(fitted.model_, predictor=TreeEnsemble(concatenate(trees))))
     if isinstance(fitted.random_state, np.random.RandomState):
         stream.set_state(fitted.random_state.get_state())
     given = estimator.get_params(deep=False)
-    for template in {id(x): x for x in getattr(fitted, "_templates", [])}.values():
-        template.n_jobs = given["n_jobs"] if template.n_jobs == fitted.n_jobs else template.n_jobs
+    for tree in {each.estimator for each in fitted.model_.history.templates}:
+        tree.n_jobs = given["n_jobs"] if tree.n_jobs == fitted.n_jobs else tree.n_jobs
     estimator.__dict__ = vars(fitted) | given

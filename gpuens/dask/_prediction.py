@@ -7,10 +7,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._extras import import_extra
+from .._model.fitted import ModelOwner, unfrozen
 from ._partitions import by_whole_rows, is_frame
 from ._transport import Sealed
 
@@ -50,14 +50,10 @@ def predict_proba(estimator: Any, X: Any) -> Any:
 
 
 def _n_targets(estimator: Any) -> int:
-    """Each family keeps it in a place of its own."""
-    if is_classifier(estimator):
-        return len(estimator.classes_) if isinstance(estimator.classes_, list) else 1
-    if hasattr(estimator, "_trees"):
-        return estimator._trees.n_outputs
-    if hasattr(estimator, "_y"):
-        return estimator._y[:1].size
-    return getattr(estimator, "_n_targets", 1)
+    if isinstance(unfrozen(estimator), ModelOwner):
+        return unfrozen(estimator).model_.targets.n_targets
+    classes = getattr(estimator, "classes_", None)
+    return len(classes) if isinstance(classes, list) else 1
 
 
 def _in_graph(estimator: Any) -> Any:

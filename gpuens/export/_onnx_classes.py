@@ -8,11 +8,9 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
-from .._estimators.adaboost.classifier import AdaBoostClassifier
-from .._estimators.voting import VotingClassifier
 from .._inputs.targets import known_labels
+from .._model.fitted import FittedModel, model_of, unfrozen
 from .._model.tree_sum import TreeSum, as_tree_sum
 from ._onnx_graph import Graph
 from ._onnx_trees import sum_of_leaves
@@ -48,12 +46,11 @@ def classify(graph: Graph, model: Any, total: TreeSum, X: str) -> tuple[str, lis
 
 def _standings(graph: Graph, model: Any, X: str) -> tuple[str, bool]:
     """With whether they are the same in any order of the trees."""
-    if isinstance(model, FrozenEstimator):
-        return _standings(graph, model.estimator, X)
-    if isinstance(model, VotingClassifier):
-        return _of_vote(graph, model, X)
+    fitted = model_of(unfrozen(model))
+    if fitted.predictor.aggregation == "weighted_mean":
+        return _of_vote(graph, fitted, X)
     total = as_tree_sum(model)
-    if isinstance(model, AdaBoostClassifier):
+    if fitted.predictor.aggregation == "weighted_vote":
         total = replace(total, leaves=total.trees.leaf_values())  # each class's votes, not a lead
     elif total.link != "identity":
         # Boosting starts its sums from the baseline. Each leaf has one entry.
@@ -64,21 +61,21 @@ def _standings(graph: Graph, model: Any, X: str) -> tuple[str, bool]:
     standings = sum_of_leaves(graph, total, X)
     if total.link == "identity":
         standings = graph("Div", standings, float(total.divisor))
-    elif total.n_scores < len(model.classes_):
+    elif total.n_scores < fitted.targets.n_classes:
         standings = graph("Mul", standings, [-0.5, 0.5])
     # Two terms commute, and shares such as 1 and 1/4 add up without rounding.
     is_round = total.link == "identity" and not (total.leaves.data % 2.0**-20).any()
     return standings, len(total.trees) <= 2 or is_round
 
 
-def _of_vote(graph: Graph, model: Any, X: str) -> tuple[str, bool]:
-    weights = np.asarray(model._weights_not_none or [1] * len(model.estimators_), np.float64)
+def _of_vote(graph: Graph, vote: FittedModel[Any], X: str) -> tuple[str, bool]:
+    weights, classes = vote.predictor.weights, vote.targets.labels
     terms, is_exact = [], True
-    for member, weight in zip(model.estimators_, weights, strict=True):
+    for member, weight in zip(vote.predictor.members, weights, strict=True):
         shares, adds_exactly = _standings(graph, member, X)
         is_exact &= adds_exactly
-        if len(member.classes_) < len(model.classes_):
-            places = np.eye(len(model.classes_))[known_labels(member.classes_, model.classes_)]
+        if len(member.classes_) < len(classes):
+            places = np.eye(len(classes))[known_labels(member.classes_, classes)]
             shares = graph("MatMul", shares, places)
         terms.append(graph("Mul", shares, weight))
     return graph("Div", reduce(partial(graph, "Add"), terms), weights.sum()), is_exact

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._engine.tree.flat import feature_of, in_extras, rounded_down
-from .._inputs.features import feature_names
 from .._model.tree_sum import as_tree_sum
 from .._model.tree_view import TreeView
 from ._common import checked_float_type
@@ -28,7 +27,7 @@ def to_shap(model: Any, *, dtype: Any = np.float64) -> dict[str, Any]:
     trees = total.trees
     subsets = trees.links[(trees.links >= 0) & in_extras(trees.links)]
     if len(subsets):
-        name = feature_names(total.reader)[feature_of(subsets[0])]
+        name = total.features.names_or_numbers()[feature_of(subsets[0])]
         raise ValueError(
             f"shap's form cannot express the categorical splits on {name!r}. "
             "Use gpuens.explain.shap_values."

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._estimators.fitting import check_fitted_model
 from .._model.chosen_tree import chosen_tree
+from .._model.fitted import model_of
 from .._model.tree_view import TreeView
 
 
@@ -64,7 +64,7 @@ def to_text(
     |--- soil in {'clay', 'peat'}
     |   |--- class: wet
     """
-    check_fitted_model(model)
+    fitted = model_of(model)
     check_scalar(spacing, "spacing", Integral, min_val=1)
     check_scalar(decimals, "decimals", Integral, min_val=0)
     if max_depth is not None:
@@ -73,7 +73,7 @@ def to_text(
     labels: Any = own_labels
     names = _renamed(known_names, feature_names, "feature_names")
     if labels is not None and len(labels) == 1:
-        known = list(model.classes_)  # of which a member may lack some
+        known = list(fitted.targets.labels)  # of which a member may lack some
         renamed = dict(zip(known, _renamed(known, class_names, "class_names"), strict=True))
         labels = [[renamed[each] for each in labels[0]]]
     elif labels is not None and class_names is not None:

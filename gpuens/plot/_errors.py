@@ -7,10 +7,11 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_consistent_length
 
 from .._engine.predict import prediction
-from .._estimators.fitting import check_fitted_model
-from .._estimators.out_of_bag import Classes, why_never_out
-from .._estimators.tree_base import evaluation_of
 from .._inputs.targets import known_labels, read_single_target, read_targets
+from .._model.fitted import model_of
+from .._model.out_of_bag import classes_left_out, why_never_out
+from .._model.prediction import prepare
+from .._model.predictors import TreeEnsemble
 
 
 def errors_by_round(model: Any, X: Any, y: Any) -> np.ndarray:
@@ -31,38 +32,31 @@ def out_of_bag_errors(model: Any, X: Any, y: Any) -> np.ndarray:
 
     It is NaN while those rows lack a whole class.
     """
-    check_fitted_model(model)
-    name = type(model).__name__
-    if not hasattr(model, "_trees") or not (
-        getattr(model, "_bootstrap", 0) or hasattr(model, "_draws")
-    ):
+    fitted, name = model_of(model), type(model).__name__
+    targets, draws = fitted.targets, [draw for draw, _ in fitted.draws.row_draws]
+    if not isinstance(fitted.predictor, TreeEnsemble) or not draws:
         raise ValueError(f"This {name} is no forest with bootstrap=True, and bags no trees.")
-    if isinstance(getattr(model, "classes_", None), list):
+    if targets.classes is not None and targets.is_2d:
         raise ValueError("The out-of-bag curve of a classifier needs a y of one column.")
-    if hasattr(model, "_draws"):
-        draws, counts = [draw for draw, _ in model._draws.row_draws], model._draws.row_counts()
-    else:
-        draws, counts = [model._bootstrap], model._bootstrap.host_counts(model._seeds)
-    device, numbers = evaluation_of(model, X)
+    device, trees, numbers = prepare(model, X)
     y = read_targets(model, y, numeric=is_regressor(model))
     if {numbers.shape[0], len(y), *(draw.n_rows for draw in draws)} != {len(y)}:
         raise ValueError(
             f"X and y must be the {draws[-1].n_rows:,} rows that the model was fitted to."
         )
-    y = known_labels(y[:, 0], model.classes_) if is_classifier(model) else y
+    y = known_labels(y[:, 0], targets.labels) if is_classifier(model) else y
     is_live = np.ones(len(y), bool) if draws[-1].weights is None else draws[-1].weights > 0
-    classes = Classes([model.classes_], y[:, None]) if is_classifier(model) else None
 
-    sums, n_votes, errors = np.zeros((len(y), model._trees.n_outputs)), np.zeros(len(y)), []
-    for index, own in enumerate(counts):
+    sums, n_votes, errors = np.zeros((len(y), trees.n_outputs)), np.zeros(len(y)), []
+    for index, own in enumerate(fitted.draws.row_counts()):
         left_out = (own == 0) & is_live
-        outputs = device.run(prediction.predict_sums, model._trees.tree(index), numbers)
+        outputs = device.run(prediction.predict_sums, trees.tree(index), numbers)
         sums[left_out] += outputs[left_out]
         n_votes += left_out
         seen = n_votes > 0
         means = sums[seen] / n_votes[seen, None]
         wrong = means.argmax(axis=1) != y[seen] if is_classifier(model) else (means - y[seen]) ** 2
-        missing = classes.left_out(is_live, seen) if classes else []
+        missing = classes_left_out(targets, y[:, None], is_live, seen)
         errors.append(wrong.mean() if seen.any() and not missing else np.nan)
     if not n_votes.any():
         raise ValueError("Every tree drew every row, so none is out of bag.")

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._estimators.fitting import check_fitted_model
 from .._extras import import_extra
-from .._inputs.features import feature_names
+from .._model.fitted import model_of
 from .._theory import ensemble_error
 from ._errors import errors_by_round, out_of_bag_errors
 from ._tree import draw_tree
@@ -77,7 +76,7 @@ def training_curves(
     >>> [line.get_label() for line in training_curves(model).lines]
     ['training', 'validation']
     """
-    check_fitted_model(model)
+    model_of(model)
     if sets:
         curves = {name: errors_by_round(model, X, y) for name, (X, y) in sets.items()}
         return _draw_curves(ax, curves, "Rounds", _error_name(model).capitalize())
@@ -115,12 +114,12 @@ def importances(model: Any, *, max_features: int | None = 20, ax: Any = None) ->
     >>> sorted(text.get_text() for text in importances(model, max_features=2).get_yticklabels())
     ['bmi', 's5']
     """
-    check_fitted_model(model)
+    model_of(model)
     if max_features is not None and max_features < 1:
         raise ValueError(f"max_features must be at least 1, or None, not {max_features}.")
     if not hasattr(model, "feature_importances_"):
         raise ValueError(f"This {type(model).__name__} has no feature_importances_.")
-    shares, names = model.feature_importances_, feature_names(model)
+    shares, names = model.feature_importances_, model_of(model).features.names_or_numbers()
     shown = np.argsort(-shares, kind="stable")[:max_features][::-1]
     ax = _axes(ax, figsize=(6.4, 1 + 0.25 * max(len(shown), 4)))
     ax.barh(range(len(shown)), shares[shown])
@@ -137,5 +136,4 @@ def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = Non
     >>> [text.get_text().splitlines()[0] for text in tree(stump).texts if text.get_bbox_patch()]
     ['x0', 'no (100%)', 'yes (100%)']
     """
-    check_fitted_model(model)
     return draw_tree(model, index, max_depth, lambda size: _axes(ax, figsize=size))

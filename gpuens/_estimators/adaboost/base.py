@@ -1,7 +1,6 @@
-"""How AdaBoost is fitted, for classes and numbers. The weights are in `boosting.reweighting`."""
+"""How AdaBoost is fitted, for classes and numbers. The rows' weights are in the engine."""
 
 import contextlib
-import copy
 from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Self
@@ -9,26 +8,23 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.ensemble._base import _set_random_states
 from sklearn.utils import get_tags, indexable
-from sklearn.utils._param_validation import HasMethods, Interval
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length
 
 from ..._engine import workload
 from ..._engine.boosting.adaptive import AdaptiveRounds, AdaptiveTask, Batch, TreeLearner
 from ..._engine.data.columns import by_columns
 from ..._engine.tree.flat import Trees, concatenate
-from ..._inputs.features import (
-    DESCRIPTION,
-    categorical_columns,
-    copy_description,
-    read_training_features,
-)
-from ..._inputs.targets import read_single_target, read_weights
+from ..._inputs.features import check_columns, describe_columns, read_training_features
+from ..._inputs.targets import TargetSchema, read_single_target, read_weights
+from ..._model.draws import Draws
+from ..._model.fitted import FittedModel, Template, TrainingHistory, model_of
+from ..._model.predictors import MemberList, TreeEnsemble
+from ..._sklearn_compat import HasMethods, Interval, set_random_states
 from ...backend import NO_WORK, Device, get_device
-from ..base import Estimator
+from ..base import Estimator, set_model
 from ..fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
-from ..members import describe_member, joins, on_device, take_rows, tree_members
+from ..members import joins, member_template, on_device, take_rows, tree_members
 from ..native_members import as_our_tree
 from ..tree_base import CRITERION_SYNONYMS
 from ..tree_params import check_row_count, growth_limits
@@ -57,149 +53,156 @@ def _listed_numbers_as_array(X: Any) -> Any:
     return X
 
 
-class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
-    """A fitted model has either `_trees` or `_learners`."""
+def _run_to_the_end(batches: Iterator[Batch], n_classes: int) -> tuple[list[Batch], Any, Any]:
+    """Until a learner is perfect or no better than chance. With the kept errors and weights."""
+    chance, seen = 1 - 1 / max(n_classes, 2), []
+    for batch in batches:
+        seen.append(batch)
+        if ((batch.errors == 0) | (batch.errors >= chance)).any():
+            break
+    errors = np.concatenate([batch.errors for batch in seen])
+    weights = np.concatenate([batch.estimator_weights for batch in seen])
+    ends, n_kept = np.flatnonzero((errors == 0) | (errors >= chance)), len(errors)
+    if len(ends):
+        last = ends[0]
+        if last == 0 and errors[0] > 0 and n_classes:
+            raise ValueError(
+                "The first learner is worse than random, or as good, so AdaBoost cannot go on."
+            )
+        # A perfect learner stays, as does a regressor's only one.
+        weights[last], n_kept = 1.0, last + (errors[last] == 0 or last == 0)
+    return seen, errors[:n_kept], weights[:n_kept]
 
-    _trees: Trees
-    _learners: list[Any]
+
+def _boost_trees(
+    device: Device, task: AdaptiveTask, seeds: np.ndarray, learner: TreeLearner
+) -> tuple[Trees, Any, Any]:
+    rounds = AdaptiveRounds(device, task, seeds).with_trees(learner)
+    batches, errors, weights = _run_to_the_end(rounds, task.n_classes)
+    trees = concatenate([batch.trees for batch in batches if batch.trees is not None])
+    return trees.part(0, len(weights)), errors, weights
+
+
+class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
+    """Trees that the histogram grower can fit become a `TreeEnsemble`, and others a `MemberList`."""
+
+    _aggregation: Any
     estimator: Any
     n_estimators: int
     learning_rate: float
     random_state: Any
-    device: str
-    n_jobs: int | None
-    n_features_in_: int
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit learners in turn, until one is perfect or no better than chance.
-
-        Trees take NaN and categories in X. Any other learner gets a frame as it is given.
-        """
-        for name in ("_trees", "_learners", "_template", *DESCRIPTION):
-            self.__dict__.pop(name, None)
+        """Fit learners in turn, until one is perfect or no better than chance."""
         y = read_single_target(self, y, numeric=not is_classifier(self))
         check_row_count(len(y))
-        weights = read_weights(sample_weight, y)
-        rows = np.arange(len(y), dtype=np.int32) if weights is None else np.flatnonzero(weights)
-        task = self._read_task(y, weights, rows)
-        self.estimator_ = self._learner()
-        tree = as_our_tree(self.estimator_)
+        row_weights, name = read_weights(sample_weight, y), type(self).__name__
+        rows = (
+            np.arange(len(y), dtype=np.int32)
+            if row_weights is None
+            else np.flatnonzero(row_weights)
+        )
+        targets, task = self._read_task(y, row_weights, rows)
+        learner = self._learner()
+        tree = as_our_tree(learner)
         if tree is not None and is_classifier(tree) != is_classifier(self):
-            raise ValueError(f"{type(self).__name__} cannot boost a {type(tree).__name__}.")
-        self._seeds = draw_seeds(self.random_state, self.n_estimators)
+            raise ValueError(f"{name} cannot boost a {type(tree).__name__}.")
+        seeds = draw_seeds(self.random_state, self.n_estimators)
+
+        predictor: TreeEnsemble | MemberList
+        templates: tuple[Template, ...] = ()
         if joins(tree, self.device) and _grows_by_level(tree):
-            X = read_training_features(self, X, weights, tree)
+            features, X = read_training_features(X, row_weights, tree.categorical_features, name)
             check_consistent_length(X, y)
+            criterion = CRITERION_SYNONYMS.get(tree.criterion, tree.criterion)
+            limits = growth_limits(tree, len(rows), features, targets)
+            grower = TreeLearner(by_columns(X), rows, features.is_categorical(), criterion, limits)
             work = workload.of_boosting(X.shape, self.n_estimators, 1, tree.max_depth)
             device = get_device(self.device, self.n_jobs, work, X)
-            device.run(self._boost_trees, task, tree, X, rows)
+            trees, errors, weights = device.run(_boost_trees, task, seeds, grower)
+            predictor = TreeEnsemble(trees, self._aggregation, weights)
+            templates = (member_template(tree, features, targets),) * len(trees)
         else:
             X = _listed_numbers_as_array(X)
             X = X if sparse.issparse(X) and X.format == "csc" else indexable(X)[0]
-            validate_data(self, X, skip_check_array=True)
+            features = describe_columns(X, name)
             check_consistent_length(X, y)
-            learner = self.estimator_ if tree is None else tree.set_params(n_jobs=self.n_jobs)
-            learner = on_device(learner, self.device)
+            member = on_device(
+                learner if tree is None else tree.set_params(n_jobs=self.n_jobs), self.device
+            )
             # Beside a learner's fit, reweighing is no work.
             device = get_device(self.device, self.n_jobs, NO_WORK, X)
-            device.run(self._boost_any, task, learner, take_rows(X, rows), y[rows])
+            data = take_rows(X, rows), y[rows], targets
+            members, errors, weights = device.run(self._boost_any, task, seeds, member, data)
+            predictor = MemberList(members, self._aggregation, weights)
+
+        errors = np.pad(errors, (0, self.n_estimators - len(errors)), constant_values=1)
+        attributes = {"estimator_": learner, "estimator_errors_": errors}
+        history = TrainingHistory(templates, attributes=attributes)
+        set_model(
+            self, FittedModel(features, targets, predictor, Draws(seeds[: len(weights)]), history)
+        )
         return self
 
-    def _boost_trees(
-        self, device: Device, task: AdaptiveTask, tree: Any, X: Any, rows: np.ndarray
-    ) -> None:
-        self._template = describe_member(tree, self, shares_parameters=False)
-        if is_classifier(self):
-            self._template._set_classes([self.classes_])
-        categorical, named = categorical_columns(self), copy.copy(tree)
-        copy_description(self, named)
-        learner = TreeLearner(
-            X=by_columns(X),
-            rows=rows,
-            categorical=categorical,
-            criterion=CRITERION_SYNONYMS.get(tree.criterion, tree.criterion),
-            limits=growth_limits(named, len(rows), categorical),
-        )
-        batches = self._judge(AdaptiveRounds(device, task, self._seeds).with_trees(learner), task)
-        self._trees = concatenate([batch.trees for batch in batches]).part(0, len(self._seeds))
-
-    def _boost_any(self, device: Device, task: AdaptiveTask, learner: Any, X: Any, y: Any) -> None:
-        fitted: list[Any] = []
+    def _boost_any(
+        self, device: Device, task: AdaptiveTask, seeds: np.ndarray, learner: Any, data: Any
+    ) -> tuple[tuple[Any, ...], Any, Any]:
+        members: list[Any] = []
 
         def learn(offered: np.ndarray) -> np.ndarray:
             member = clone(learner)
-            _set_random_states(member, int(self._seeds[len(fitted)]))
-            fitted.append(member)
-            return self._fit_learner(member, X, y, offered) - task.origin
+            set_random_states(member, int(seeds[len(members)]))
+            members.append(member)
+            return self._fit_learner(member, offered, *data) - task.origin
 
-        self._judge(AdaptiveRounds(device, task, self._seeds).with_any(learn), task)
-        self._learners = fitted[: len(self._seeds)]
-
-    def _judge(self, batches: Iterator[Batch], task: AdaptiveTask) -> list[Any]:
-        """Run until a learner ends the fit, and cut `_seeds` down to the learners that stay."""
-        chance, seen = 1 - 1 / max(task.n_classes, 2), []
-        for batch in batches:
-            seen.append(batch)
-            if ((batch.errors == 0) | (batch.errors >= chance)).any():
-                break
-        errors, says = (np.concatenate(each) for each in list(zip(*seen, strict=True))[:2])
-        ends = np.flatnonzero((errors == 0) | (errors >= chance))
-        n_kept = len(errors)
-        if len(ends):
-            last = ends[0]
-            if last == 0 and errors[0] > 0 and task.n_classes:
-                raise ValueError(
-                    "The first learner is worse than random, or as good, so AdaBoost cannot go on."
-                )
-            # A perfect learner stays, as does a regressor's only one.
-            says[last], n_kept = 1.0, last + (errors[last] == 0 or last == 0)
-        unused = 0, self.n_estimators - n_kept
-        self.estimator_weights_ = np.pad(says[:n_kept], unused)
-        self.estimator_errors_ = np.pad(errors[:n_kept], unused, constant_values=1)
-        self._seeds = self._seeds[:n_kept]
-        return seen
+        rounds = AdaptiveRounds(device, task, seeds).with_any(learn)
+        _, errors, weights = _run_to_the_end(rounds, task.n_classes)
+        return tuple(members[: len(weights)]), errors, weights
 
     def _learner(self) -> Any:
         raise NotImplementedError
 
-    def _read_task(self, y: np.ndarray, weights: Any, rows: np.ndarray) -> AdaptiveTask:
+    def _read_task(
+        self, y: np.ndarray, weights: Any, rows: np.ndarray
+    ) -> tuple[TargetSchema, AdaptiveTask]:
         raise NotImplementedError
 
-    def _fit_learner(self, member: Any, X: Any, y: np.ndarray, offered: np.ndarray) -> np.ndarray:
-        """Fit it to the weights or draws on offer; return its predictions as numbers."""
+    def _fit_learner(
+        self, member: Any, offered: np.ndarray, X: Any, y: np.ndarray, targets: TargetSchema
+    ) -> np.ndarray:
+        """Fit it to the weights or counts of draws on offer; return its predictions as numbers."""
         raise NotImplementedError
 
-    def _for_learners(self, X: Any) -> Any:
-        validate_data(self, X, reset=False, skip_check_array=True)
+    def _for_members(self, X: Any) -> Any:
+        check_columns(self.model_.features, X, type(self).__name__)
         return _listed_numbers_as_array(X)
 
-    @property
-    def _says(self) -> np.ndarray:
-        return np.asarray(self.estimator_weights_[: len(self._seeds)], np.float64)
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        kept, n_rounds = model.predictor.weights, len(model.history.attributes["estimator_errors_"])
+        weights = np.pad(kept, (0, n_rounds - len(kept)))
+        weights.flags.writeable = False  # only an assignment reaches the model
+        return super()._attributes_of(model) | {"estimator_weights_": weights}
 
     @property
     def estimators_(self) -> Any:
         """The fitted learners."""
-        check_is_fitted(self)
-        if hasattr(self, "_learners"):
-            return self._learners
-        return tree_members([self._template] * len(self._trees), self._trees, self._seeds)
+        model = model_of(self)
+        if isinstance(model.predictor, MemberList):
+            return list(model.predictor.members)
+        return tree_members(model.history.templates, model.predictor.trees, model.draws.seeds)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """The learners' importances, averaged by their weights."""
         importances = [member.feature_importances_ for member in self.estimators_]
-        return np.average(importances, axis=0, weights=self._says)
+        return np.average(importances, axis=0, weights=self.model_.predictor.weights)
 
     def __len__(self) -> int:
         return len(self.estimators_)
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "estimator_weights_")
 
     def __sklearn_tags__(self) -> Any:
         tags, learner = super().__sklearn_tags__(), self._learner()

@@ -6,104 +6,132 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
 from ..._engine.data.columns import by_rows
 from ..._engine.neighbors import Points, Views
 from ..._engine.neighbors.search import OVERFLOW
 from ..._inputs.features import read_features, read_training_features
+from ..._inputs.targets import TargetSchema
 from ..._model.draws import Draws
+from ..._model.fitted import FittedModel, ModelOwner, Template
+from ..._model.predictors import NeighborTable, Predictor
 from ...backend import NO_WORK, Device, Work
 from ...backend.foreign import on_host
 from ..neighbors.base import class_shares, metric_of, require_finite, search, shares_of
+from ..tree_base import TrainingData
 
 #: Members are searched in waves whose lists of rows have about this many entries.
 _WAVE_ROWS = 1 << 24
 
 
 class NeighborBag:
+    _table: NeighborTable
+
     def __init__(self, model: Any) -> None:
         self.template = model
 
-    def read(self, owner: Any, X: Any, y: np.ndarray, weights: Any, resumes: bool) -> Any:
-        X = (
-            read_features(owner, X)
-            if resumes
-            else read_training_features(owner, X, weights, self.template)
+    def can_extend(self, earlier: Predictor) -> bool:
+        """Members are searched together, so they must share their parameters."""
+        return (
+            isinstance(earlier, NeighborTable)
+            and earlier.search.get_params() == self.template.get_params()
         )
+
+    def read(
+        self, name: str, X: Any, y: np.ndarray, targets: TargetSchema, weights: Any, earlier: Any
+    ) -> TrainingData:
+        features, X = read_training_features(X, weights, None, name, earlier and earlier.features)
         check_consistent_length(X, y)
-        points = Points.copy_of(on_host(require_finite(owner, X)), metric_of(self.template))
-        if resumes and joblib.hash((vars(points), y)) != joblib.hash(
-            (vars(owner._points), owner._y)
-        ):
+        points = Points.copy_of(on_host(require_finite(name, X)), metric_of(self.template))
+        self._table = NeighborTable(points, y.copy(), self.template)
+        if earlier is not None and _digest(earlier.predictor) != _digest(self._table):
             raise ValueError(
                 "With warm_start, bagged neighbours need the X and y of the first fit."
             )
-        owner._points, owner._y = points, y.copy()
-        return X
+        return TrainingData(features, targets, X, y, weights)
 
-    def work(self, data: Any, n_members: int) -> Work:
+    def work(self, data: TrainingData, n_members: int) -> Work:
         return NO_WORK
 
     def fit(
-        self, owner: Any, device: Device, X: Any, draws: Draws, advance: Callable[..., None]
-    ) -> None:
+        self,
+        owner: ModelOwner,
+        device: Device,
+        data: TrainingData,
+        draws: Draws,
+        earlier: Any,
+        advance: Callable[..., None],
+    ) -> NeighborTable:
         k, ((draw, n_members),) = self.template.n_neighbors, draws.row_draws
         if k > draw.n_draws:
             raise ValueError(f"n_neighbors is {k}, but each member draws only {draw.n_draws} rows.")
         advance(n_members)
+        return self._table
 
-    def _consult(self, owner: Any, X: Any, skips_drawn: bool) -> np.ndarray:
-        sums = np.zeros((X.shape[0], getattr(owner, "n_classes_", None) or owner._y.shape[1]))
-        n_votes, (n_rows, n_features) = np.zeros(len(sums)), owner._points.values.shape
-        pairs = zip(owner._draws.row_counts(), owner._draws.features, strict=True)
-        X, k = by_rows(X), self.template.n_neighbors
-        while wave := list(islice(pairs, _WAVE_ROWS // n_rows + 1)):
-            views = Views(
-                np.stack([counts for counts, _ in wave]),
-                np.stack([np.bincount(features, minlength=n_features) for _, features in wave]),
-            )
+    def templates(self, n_members: int) -> tuple[Template, ...]:
+        return ()
 
-            def take(
-                members: slice, queries: slice, *found: np.ndarray, views: Views = views
-            ) -> None:
-                for counts, distances, rows in zip(views.rows[members], *found, strict=True):
-                    votes = counts[queries] == 0 if skips_drawn else np.ones(len(rows), bool)
-                    sums[queries] += self._outputs(owner, counts, distances, rows) * votes[:, None]
-                    n_votes[queries] += votes
-
-            search(owner, self.template, owner._points, views, X, k, take)
-        with np.errstate(invalid="ignore"):
-            return sums / n_votes[:, None]
-
-    def _outputs(
-        self, owner: Any, counts: np.ndarray, distances: np.ndarray, rows: np.ndarray
+    @staticmethod
+    def out_of_bag(
+        owner: ModelOwner, device: Device, model: FittedModel[Any], X: Any
     ) -> np.ndarray:
-        """A row that was drawn twice is a neighbour twice."""
-        k = self.template.n_neighbors
-        repeats = counts.take(rows, mode="clip") * (rows < len(counts))
-        taken = np.diff(np.minimum(repeats.cumsum(axis=1), k), axis=1, prepend=0).ravel()
-        if taken.sum() < rows.size:
-            raise ValueError(OVERFLOW)
-        distances, rows = (each.ravel().repeat(taken).reshape(-1, k) for each in (distances, rows))
-        shares = shares_of(distances, self.template.weights)
-        if is_classifier(owner):
-            return class_shares(owner._y[rows], shares, owner.n_classes_)
-        return (owner._y[rows] * shares[:, :, None]).sum(axis=1)
+        return _consult(owner, model, X, skips_drawn=True)
 
-    def mean_output(self, owner: Any, X: Any) -> np.ndarray:
-        return self._consult(owner, require_finite(owner, read_features(owner, X)), False)
+    @staticmethod
+    def mean_output(owner: ModelOwner, X: Any) -> np.ndarray:
+        model, name = owner.model_, type(owner).__name__
+        X = require_finite(name, read_features(model.features, X, name))
+        return _consult(owner, model, X, skips_drawn=False)
 
-    def out_of_bag(self, owner: Any, device: Device, X: Any) -> np.ndarray:
-        return self._consult(owner, X, True)
+    @staticmethod
+    def member(model: FittedModel[NeighborTable], device: str, index: int) -> Any:
+        rows, table = next(islice(model.draws.samples(), index, None)), model.predictor
+        X = table.points.values[rows][:, model.draws.features[index]] / table.points.scale
+        y = table.y[rows] if model.targets.is_2d else table.y[rows, 0]
+        return clone(table.search).set_params(device="cpu").fit(X, y).set_params(device=device)
 
-    def member(self, owner: Any, index: int) -> Any:
-        rows, points = next(islice(owner._draws.samples(), index, None)), owner._points
-        X, y = points.values[rows][:, owner._draws.features[index]] / points.scale, owner._y[rows]
-        member = (
-            clone(self.template)
-            .set_params(device="cpu")
-            .fit(X, y[:, 0] if y.shape[1:] == (1,) else y)
+
+def _digest(table: NeighborTable) -> str:
+    return joblib.hash((vars(table.points), table.y))
+
+
+def _consult(
+    owner: ModelOwner, model: FittedModel[NeighborTable], X: Any, skips_drawn: bool
+) -> np.ndarray:
+    table, X = model.predictor, by_rows(X)
+    sums, n_votes = np.zeros((X.shape[0], model.targets.n_outputs)), np.zeros(X.shape[0])
+    n_rows, n_features = table.points.values.shape
+    pairs = zip(model.draws.row_counts(), model.draws.features, strict=True)
+    while wave := list(islice(pairs, _WAVE_ROWS // n_rows + 1)):
+        views = Views(
+            np.stack([counts for counts, _ in wave]),
+            np.stack([np.bincount(features, minlength=n_features) for _, features in wave]),
         )
-        return member.set_params(device=owner.device)
+
+        def take(members: slice, queries: slice, *found: np.ndarray, views: Views = views) -> None:
+            for counts, distances, rows in zip(views.rows[members], *found, strict=True):
+                votes = counts[queries] == 0 if skips_drawn else np.ones(len(rows), bool)
+                sums[queries] += _member_outputs(model, counts, distances, rows) * votes[:, None]
+                n_votes[queries] += votes
+
+        search(owner, table.search, table.points, views, X, table.search.n_neighbors, take)
+    with np.errstate(invalid="ignore"):
+        return sums / n_votes[:, None]
+
+
+def _member_outputs(
+    model: FittedModel[NeighborTable], counts: np.ndarray, distances: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """A row that was drawn twice is a neighbour twice."""
+    table, k = model.predictor, model.predictor.search.n_neighbors
+    repeats = counts.take(rows, mode="clip") * (rows < len(counts))
+    taken = np.diff(np.minimum(repeats.cumsum(axis=1), k), axis=1, prepend=0).ravel()
+    if taken.sum() < rows.size:
+        raise ValueError(OVERFLOW)
+    distances, rows = (each.ravel().repeat(taken).reshape(-1, k) for each in (distances, rows))
+    shares = shares_of(distances, table.search.weights)
+    if model.targets.classes is not None:
+        return class_shares(table.y[rows, 0], shares, model.targets.n_classes)
+    return (table.y[rows] * shares[:, :, None]).sum(axis=1)

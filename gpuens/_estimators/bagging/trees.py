@@ -6,24 +6,28 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
 
 from ..._engine import workload
-from ..._engine.forest_grower import grow_forest
-from ..._engine.predict import prediction
+from ..._engine.data.columns import by_columns
+from ..._engine.forest_grower import Task, grow_forest
+from ..._engine.predict.prediction import predict_out_of_bag
 from ..._engine.tree.flat import concatenate, feature_of, is_leaf
-from ..._inputs.features import copy_description
-from ..._inputs.targets import apply_class_weight
+from ..._inputs.features import read_training_features
+from ..._inputs.targets import TargetSchema, apply_class_weight
 from ..._model.draws import Draws
+from ..._model.fitted import FittedModel, ModelOwner, Template
+from ..._model.prediction import mean_of_trees
+from ..._model.predictors import Predictor, TreeEnsemble
 from ...backend import Device, Work
-from ..fitting import require_unchanged
-from ..members import describe_member
-from ..tree_base import evaluation_of
+from ..members import tree_member
+from ..tree_base import TrainingData, growth_task
 from ..tree_params import n_drawn_features
 
 
 class TreeBag:
-    """The trees are the bagging's own `_trees`, and split on its feature numbers."""
+    """The trees split on the bagging's own feature numbers."""
+
+    _task: Task
 
     def __init__(self, tree: Any) -> None:
         self.template = tree
@@ -36,34 +40,36 @@ class TreeBag:
         )
         return has_all_features or names_none
 
-    def read(self, owner: Any, X: Any, y: np.ndarray, weights: Any, resumes: bool) -> Any:
-        reader = clone(self.template)
-        if is_classifier(reader):
-            reader.set_params(class_weight=None)
-        if resumes:
-            require_unchanged(owner, "n_features_in_", owner._trees.n_features)
-            copy_description(owner, reader)
-        task = reader._read_task(X, y, weights, reader.splitter == "random", refit=resumes)
-        copy_description(reader, owner)
-        if not is_classifier(reader):
-            return task
-        # After a warm start y may lack some of the classes, which it is indices into.
-        if task.limits.directions is not None and len(owner.classes_) > 2:
-            raise ValueError("Monotonicity constraints are not supported with multiclass targets.")
-        return replace(task, n_outputs=len(owner.classes_), y=y)
+    def can_extend(self, earlier: Predictor) -> bool:
+        return isinstance(earlier, TreeEnsemble)
 
-    def work(self, task: Any, n_members: int) -> Work:
-        return workload.of_forest(task, n_members)
+    def read(
+        self, name: str, X: Any, y: np.ndarray, targets: TargetSchema, weights: Any, earlier: Any
+    ) -> TrainingData:
+        tree, known = self.template, earlier and earlier.features
+        features, X = read_training_features(X, weights, tree.categorical_features, name, known)
+        data = TrainingData(features, targets, by_columns(X), y, weights)
+        self._task = growth_task(tree, data, random_cuts=tree.splitter == "random")
+        return data
+
+    def work(self, data: TrainingData, n_members: int) -> Work:
+        return workload.of_forest(self._task, n_members)
 
     def fit(
-        self, owner: Any, device: Device, task: Any, draws: Draws, advance: Callable[..., None]
-    ) -> None:
+        self,
+        owner: ModelOwner,
+        device: Device,
+        data: TrainingData,
+        draws: Draws,
+        earlier: Any,
+        advance: Callable[..., None],
+    ) -> TreeEnsemble:
         ((bootstrap, _),), features = draws.row_draws, np.stack(draws.features)
         n_drawn = n_drawn_features(self.template.max_features, features.shape[1])
         task = replace(
-            task,
+            self._task,
             bootstrap=bootstrap,
-            limits=replace(task.limits, n_drawn_features=n_drawn),
+            limits=replace(self._task.limits, n_drawn_features=n_drawn),
             features=dict(zip(draws.seeds.tolist(), features, strict=True)),
         )
         if getattr(self.template, "class_weight", None) is not None:
@@ -71,39 +77,39 @@ class TreeBag:
             factors = apply_class_weight(self.template.class_weight, classes, labels, None, None)
             task = replace(task, reweigh=partial(_weigh_classes, factors))
         grown = device.run(grow_forest, task, draws.seeds, advance)
-        owner._templates = getattr(owner, "_templates", []) + [self.template] * len(grown)
-        owner._trees = concatenate([owner._trees, grown]) if hasattr(owner, "_trees") else grown
+        return TreeEnsemble(grown if earlier is None else concatenate([earlier.trees, grown]))
 
-    def mean_output(self, owner: Any, X: Any) -> np.ndarray:
-        device, X = evaluation_of(owner, X)
-        return device.run(prediction.predict_sums, owner._trees, X) / len(owner._trees)
+    def templates(self, n_members: int) -> tuple[Template, ...]:
+        return (Template(self.template),) * n_members
 
-    def out_of_bag(self, owner: Any, device: Device, task: Any) -> np.ndarray:
-        X, draws = task.X, owner._draws
+    @staticmethod
+    def out_of_bag(
+        owner: ModelOwner, device: Device, model: FittedModel[Any], X: Any
+    ) -> np.ndarray:
+        ((bootstrap, _),) = model.draws.row_draws
         return device.run(
-            prediction.predict_out_of_bag, owner._trees, X, draws.row_draws[0][0], draws.seeds
+            predict_out_of_bag, model.predictor.trees, X, bootstrap, model.draws.seeds
         )
 
-    def member(self, owner: Any, index: int) -> Any:
+    mean_output = staticmethod(mean_of_trees)
+
+    @staticmethod
+    def member(model: FittedModel[TreeEnsemble], device: str, index: int) -> Any:
         """It takes `X[:, features]`, as scikit-learn's members do."""
-        features, seed = owner._draws.features[index], int(owner._draws.seeds[index])
-        tree = replace(owner._trees.tree(index), n_features=len(features))
+        features, seed = model.draws.features[index], int(model.draws.seeds[index])
+        tree = replace(model.predictor.trees.tree(index), n_features=len(features))
         splits = ~is_leaf(tree.links)
         own = feature_of(tree.links[splits])
         if not np.isin(own, features).all() or (np.diff(features) < 0).any():
             raise ValueError("A bagged tree splits on features that it did not draw.")
         tree.links[splits] += (np.searchsorted(features, own) - own) * 4
-        member = describe_member(clone(owner._templates[index]), owner, shares_parameters=False)
-        member.random_state, member.n_features_in_ = seed, len(features)
-        member._codes = {
-            place: owner._codes[each] for place, each in enumerate(features) if each in owner._codes
-        }
-        member.is_categorical_ = owner.is_categorical_[features] if member._codes else None
-        vars(member).pop("feature_names_in_", None)
-        if is_classifier(member):
-            member._set_classes([np.arange(owner.n_classes_)])
-        member._adopt(tree, seed)
-        return member
+        targets = model.targets
+        if targets.classes is not None:
+            targets = replace(targets, classes=[np.arange(targets.n_classes)])
+        estimator = model.history.templates[index].estimator
+        return tree_member(
+            Template(estimator, model.features.of_columns(features), targets), tree, seed
+        )
 
 
 def _weigh_classes(factors: Any, counts: np.ndarray) -> np.ndarray:

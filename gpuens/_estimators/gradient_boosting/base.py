@@ -7,15 +7,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import indexable
-from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_consistent_length
 
+from ... import losses
 from ..._engine.collective import LOCAL, Communicator, own_rows
 from ..._inputs.features import read_features, read_training_features
-from ..._inputs.targets import read_single_target, read_weights
-from ...losses import Loss
+from ..._inputs.targets import TargetSchema, read_single_target, read_weights
+from ..._model.fitted import model_of
+from ..._model.prediction import start_scores
+from ..._sklearn_compat import HasMethods, StrOptions
+from ...losses import Loss, check_targets, objective_of
 from ..fitting import all_or_nothing
 from ..members import on_device, take_rows
+from .early_stopping import held_out
+from .history import Start, n_trees_per_round
 from .rounds import BOOSTING_CONSTRAINTS, RETIRED_CRITERIA, BoostedModel
 from .samples import Sample, live_sample
 
@@ -24,13 +29,47 @@ SHARED_CONSTRAINTS = {
     "criterion": RETIRED_CRITERIA,
     "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
 }
+CLASSIFICATION_LOSSES: dict[str, Any] = {
+    "log_loss": losses.LogLoss,
+    "exponential": losses.Exponential,
+}
+REGRESSION_LOSSES: dict[str, Any] = {
+    "squared_error": losses.SquaredError,
+    "absolute_error": losses.AbsoluteError,
+    "huber": losses.Huber,
+    "quantile": losses.Quantile,
+    "poisson": losses.Poisson,
+    "gamma": losses.Gamma,
+    "tweedie": losses.Tweedie,
+}
+
+
+def resolve_loss(estimator: Any) -> Loss:
+    loss, own, others = estimator.loss, REGRESSION_LOSSES, CLASSIFICATION_LOSSES
+    if is_classifier(estimator):
+        own, others = others, own
+    elif estimator.alpha not in (0.9, getattr(loss, "alpha", estimator.alpha)):
+        raise ValueError(f"alpha={estimator.alpha} contradicts loss={loss!r}.")
+    if isinstance(loss, tuple(others.values())):
+        raise ValueError(f"The loss {loss!r} is for another task. Use one of {', '.join(own)}.")
+    if not isinstance(loss, str):
+        return copy.copy(loss)  # a later `set_params` must not reach the fitted model
+    return own[loss](estimator.alpha) if loss in ("huber", "quantile") else own[loss]()
+
+
+def _best_constant(loss: Loss, targets: TargetSchema, sample: Sample) -> np.ndarray:
+    weights, _ = sample.relative_weights()
+    if targets.n_outputs > 2:
+        priors = losses.log_priors(sample.y, weights, targets.n_classes, sample.comm)
+        return priors - priors.mean()
+    # Only the losses that several workers can fit take a communicator.
+    comm = {"comm": sample.comm} if sample.comm.size > 1 else {}
+    return np.array([loss.baseline(sample.y, weights, **comm)])
 
 
 class GradientBoosting(BoostedModel):
     init: Any
-    _loss: Loss
-    _baseline: Any
-    _init: Any
+    categorical_features: Any
 
     @all_or_nothing
     def fit(
@@ -52,107 +91,101 @@ class GradientBoosting(BoostedModel):
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs both.")
-        resumes = self._resumes()
-        loss = self._resolve_loss()
-        if resumes and type(loss).to_output is not type(self._loss).to_output:
+        earlier, loss, name = self._earlier_model(), resolve_loss(self), type(self).__name__
+        if (
+            earlier is not None
+            and type(loss).to_output is not type(earlier.predictor.loss).to_output
+        ):
             raise ValueError(
-                f"With warm_start, {loss!r} cannot go on from the scores of {self._loss!r}."
+                f"With warm_start, {loss!r} cannot go on from the scores of "
+                f"{earlier.predictor.loss!r}."
             )
-        self._loss = copy.copy(loss)  # a later `set_params` must not reach the fitted model
         X, comm = own_rows(X)
-        y, weights = self._read_targets(y, sample_weight, not resumes, comm)
-        numbers = (
-            read_features(self, X)
-            if resumes
-            else read_training_features(self, X, weights, comm=comm)
+        features, targets = (earlier.features, earlier.targets) if earlier else (None, None)
+        targets, y, weights = self._read_targets(y, sample_weight, targets, comm)
+        features, numbers = read_training_features(
+            X, weights, self.categorical_features, name, features, comm
         )
         check_consistent_length(numbers, y)
-        samples, given = [live_sample(numbers, y, weights, comm)], [X]
+        samples, given, seed = [live_sample(numbers, y, weights, comm)], [X], None
         if X_val is not None:
-            held = read_features(self, X_val), *self._read_targets(y_val, sample_weight_val, False)
+            held = (
+                read_features(features, X_val, name),
+                *self._read_targets(y_val, sample_weight_val, targets)[1:],
+            )
             check_consistent_length(*held)
             samples, given = [*samples, live_sample(*held)], [X, X_val]
         elif self.n_iter_no_change is not None:
-            samples = self._divide(samples[0], resumes)
+            seed = self._validation_seed(earlier)
+            samples = self._hold_out(samples[0], targets, seed)
             given *= len(samples)
         for sample in samples:
             if len(sample.y):
-                self._loss._check_targets(sample.y)
+                check_targets(loss, sample.y)
 
-        if not resumes:
-            self._fit_start(X, samples[0])
-        starts = [self._start_for(each) for each in given]
-        objective = self._loss._objective(self.n_trees_per_iteration_)
-        self._boost(samples, starts, objective, resumes, monitor)
+        if earlier is None:
+            baseline, init = self._fit_init(loss, targets, X, samples[0])
+        else:
+            baseline, init = earlier.predictor.baseline, earlier.predictor.init
+        start = Start(features, targets, baseline, init, loss, seed, earlier)
+        first_scores = [start_scores(start, targets, each) for each in given]
+        self._boost(start, samples, first_scores, objective_of(loss, start.n_outputs), monitor)
         return self
 
     def _read_targets(
-        self, y: Any, sample_weight: Any, learns: bool, comm: Communicator = LOCAL
-    ) -> tuple[np.ndarray, Any]:
+        self, y: Any, sample_weight: Any, known: TargetSchema | None, comm: Communicator = LOCAL
+    ) -> tuple[TargetSchema, np.ndarray, Any]:
         y = read_single_target(self, y, numeric=not is_classifier(self))
-        return self._encode_targets(y, read_weights(sample_weight, y, comm), learns, comm)
+        return self._encode_targets(y, read_weights(sample_weight, y, comm), known, comm)
 
-    def _divide(self, sample: Sample, resumes: bool) -> list[Sample]:
+    def _hold_out(self, sample: Sample, targets: TargetSchema, seed: int) -> list[Sample]:
         comm, strata = sample.comm, None
-        if is_classifier(self):
-            compact = sample.y.astype(np.min_scalar_type(self.n_trees_per_iteration_))
-            strata = comm.join(compact, sample.rows)
-        is_held = self._hold_out(comm.allreduce_sum(len(sample.y)), resumes, strata)
+        if targets.classes is not None:
+            strata = comm.join(sample.y.astype(np.min_scalar_type(targets.n_classes)), sample.rows)
+        is_held = held_out(
+            comm.allreduce_sum(len(sample.y)), self.validation_fraction, seed, strata
+        )
         if not is_held.any():  # no class can spare a row
             return [sample]
         own = is_held[comm.places(sample.rows)] if comm.size > 1 else is_held
         return [sample.take(np.flatnonzero(chosen)) for chosen in (~own, own)]
 
-    def _fit_start(self, X: Any, sample: Sample) -> None:
+    def _fit_init(
+        self, loss: Loss, targets: TargetSchema, X: Any, sample: Sample
+    ) -> tuple[Any, Any]:
+        """The `baseline` and `init` of a `TreeEnsemble`."""
         if self.init is None:
-            self._baseline, self._init = self._best_constant(sample), None
-        elif isinstance(self.init, str):
-            self._baseline, self._init = np.zeros(self.n_trees_per_iteration_), self.init
-        else:
-            weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
-            self._baseline, self._init = None, on_device(clone(self.init, safe=False), self.device)
-            try:
-                self.init_.fit(take_rows(indexable(X)[0], sample.rows), sample.y, **weighted)
-            except (TypeError, ValueError) as error:
-                if weighted and "sample_weight" in str(error):
-                    name = type(self.init).__name__
-                    raise ValueError(
-                        f"The initial estimator {name} does not support sample weights."
-                    ) from error
-                raise
+            return _best_constant(loss, targets, sample), None
+        if isinstance(self.init, str):
+            return np.zeros(n_trees_per_round(targets)), self.init
+        weighted = {} if sample.weights is None else {"sample_weight": sample.weights}
+        init = on_device(clone(self.init, safe=False), self.device)
+        try:
+            init.fit(take_rows(indexable(X)[0], sample.rows), sample.y, **weighted)
+        except (TypeError, ValueError) as error:
+            if weighted and "sample_weight" in str(error):
+                raise ValueError(
+                    f"The initial estimator {type(init).__name__} does not support sample weights."
+                ) from error
+            raise
+        return None, init
 
     @property
     def init_(self) -> Any:
         """The estimator of the first scores, or "zero"."""
-        if self._init is None:
-            return self._constant_estimator(self._loss.to_output(self._baseline))
-        return self._init
+        predictor = model_of(self).predictor
+        if predictor.init is None:
+            return self._constant_estimator(self._to_output(predictor.baseline))
+        return predictor.init
 
-    def _start_for(self, X: Any) -> Any:
-        if self._baseline is not None:
-            return self._baseline
-        start = self._loss.from_output(self._init_output(X))
-        if not np.isfinite(start).all():
-            raise ValueError(f"init, a {type(self.init_).__name__}, predicts NaN or infinity.")
-        return start
-
-    def _resolve_loss(self) -> Loss:
-        raise NotImplementedError
+    def _to_output(self, raw: np.ndarray) -> np.ndarray:
+        return self.model_.predictor.loss.to_output(raw)
 
     def _encode_targets(
-        self, y: np.ndarray, weights: Any, learns: bool, comm: Communicator
-    ) -> tuple[np.ndarray, Any]:
-        """Floats for the engine, and the rows' final weights. Only if it `learns` may y be new."""
+        self, y: np.ndarray, weights: Any, known: TargetSchema | None, comm: Communicator
+    ) -> tuple[TargetSchema, np.ndarray, Any]:
+        """With floats for the engine, and the rows' final weights. y must suit any `known`."""
         raise NotImplementedError
-
-    def _best_constant(self, sample: Sample) -> np.ndarray:
-        weights, _ = sample.relative_weights()
-        # Only the losses that a crew can fit take one.
-        comm = {"comm": sample.comm} if sample.comm.size > 1 else {}
-        return np.array([self._loss.baseline(sample.y, weights, **comm)])
 
     def _constant_estimator(self, output: np.ndarray) -> Any:
-        raise NotImplementedError
-
-    def _init_output(self, X: Any) -> np.ndarray:
         raise NotImplementedError

@@ -1,12 +1,12 @@
 """Gradient boosting for search ranking."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length
 
 from ..._engine.boosting.objective import Objective
@@ -14,10 +14,14 @@ from ..._engine.boosting.ranking import by_ranking, dcg
 from ..._engine.numeric import links
 from ..._engine.numeric.runs import run_starts
 from ..._inputs.features import read_features, read_training_features
-from ..._inputs.queries import read_queries, without_queries
+from ..._inputs.queries import read_queries
 from ..._inputs.results import follows_input
-from ..._inputs.targets import read_single_target, read_weights
+from ..._inputs.targets import TargetSchema, read_single_target, read_weights
+from ..._model.prediction import raw_scores
+from ..._sklearn_compat import Interval
 from ..fitting import all_or_nothing, store_parameters
+from .early_stopping import held_out
+from .history import Start
 from .rounds import BOOSTING_CONSTRAINTS, BoostedModel
 from .samples import Sample, live_sample
 
@@ -83,6 +87,7 @@ class GradientBoostingRanker(BoostedModel):
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
     ndcg_at: int
+    categorical_features: Any
 
     def __init__(
         self,
@@ -133,18 +138,23 @@ class GradientBoostingRanker(BoostedModel):
         """
         if (X_val is None) != (y_val is None) or (X_val is None and qid_val is not None):
             raise ValueError("X_val, y_val and qid_val go together.")
-        resumes, self.n_trees_per_iteration_ = self._resumes(), 1
+        earlier, name, seed = self._earlier_model(), type(self).__name__, None
         y = read_single_target(self, y, numeric=True)
         weights = read_weights(sample_weight, y)
-        features, qid = read_queries(X, qid)
-        X = read_features(self, X) if resumes else read_training_features(self, features, weights)
+        columns, qid = read_queries(X, qid)
+        if earlier is None:
+            features, X = read_training_features(columns, weights, self.categorical_features, name)
+            features = replace(features, allows_queries=True)
+        else:
+            features, X = earlier.features, read_features(earlier.features, X, name)
         parts = [_group(X, y, qid, weights)]
         if X_val is not None:
             y_val = read_single_target(self, y_val, numeric=True)
             qid_val = read_queries(X_val, qid_val, "qid_val")[1]
-            parts.append(_group(read_features(self, X_val), y_val, qid_val, None))
+            parts.append(_group(read_features(features, X_val, name), y_val, qid_val, None))
         elif self.n_iter_no_change is not None:
-            is_held = self._hold_out(len(parts[0].sizes), resumes)
+            seed = self._validation_seed(earlier)
+            is_held = held_out(len(parts[0].sizes), self.validation_fraction, seed)
             parts = [parts[0].take(~is_held), parts[0].take(is_held)]
 
         sizes = np.concatenate([part.sizes for part in parts])
@@ -165,20 +175,18 @@ class GradientBoostingRanker(BoostedModel):
             np.concatenate(shares),
         )
         objective = Objective("LambdaMART", evaluation, max_step=_MAX_STEP)
-        self._boost(samples, [0.0] * len(samples), objective, resumes)
+        start = Start(features, TargetSchema(), np.zeros(1), None, None, seed, earlier)
+        self._boost(start, samples, [start.baseline] * len(samples), objective)
         return self
-
-    def _feature_columns(self, X: Any) -> Any:
-        return without_queries(X, self.n_features_in_)
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
         """Scores, which mean something only beside those of the same query. Higher is better."""
-        return self._raw_predict(X)[:, 0]
+        return raw_scores(self, X)[:, 0]
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""
-        return (raw[:, 0] for raw in self._staged_raw_predict(X))
+        return (raw[:, 0] for raw in self._staged_raw_scores(X))
 
     def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
         """The mean NDCG of the queries, with gains `2 ** y - 1`. One with no gain scores 1.

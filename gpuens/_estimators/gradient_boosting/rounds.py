@@ -7,27 +7,28 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import workload
 from ..._engine.boosting.gradient import GradientRounds, GradientTask
 from ..._engine.boosting.objective import Objective
 from ..._engine.cache import derived
 from ..._engine.data.columns import by_columns, by_rows
-from ..._engine.hist_grower.records import IN_BAG, OUT_OF_BAG, VALIDATION
-from ..._engine.predict import prediction
-from ..._engine.tree.flat import Trees, concatenate, is_leaf
-from ..._inputs.features import categorical_columns
+from ..._engine.hist_grower.records import IN_BAG, VALIDATION
+from ..._engine.predict.prediction import predict_sums
+from ..._engine.tree.flat import concatenate, is_leaf
+from ..._inputs.targets import TargetSchema
+from ..._model.fitted import FittedModel, model_of
+from ..._model.prediction import leaves_of, prepare, start_scores
+from ..._sklearn_compat import Interval, StrOptions
 from ...backend import Device, get_device
-from ..base import Estimator
-from ..fitting import draw_seeds, require_unchanged
-from ..members import describe_member, tree_members
+from ..base import Estimator, set_model
+from ..fitting import draw_seeds, n_members_kept
+from ..members import inherit_parameters, member_template, tree_members
 from ..progress import progress
 from ..tree import DecisionTreeRegressor
-from ..tree_base import evaluation_of
 from ..tree_params import GROWTH_CONSTRAINTS, check_row_count, growth_limits
-from .early_stopping import Patience, best_round, held_out
+from .early_stopping import Patience, best_round
+from .history import Start, with_rounds
 from .samples import Sample, joined_weights
 
 BOOSTING_CONSTRAINTS: dict[str, list[Any]] = {
@@ -44,21 +45,11 @@ BOOSTING_CONSTRAINTS: dict[str, list[Any]] = {
     "max_bins": [Interval(Integral, 2, 255, closed="both")],
 }
 RETIRED_CRITERIA = [StrOptions({"deprecated", "friedman_mse", "squared_error"})]
-_OPTIONAL_ATTRIBUTES = ("oob_scores_", "oob_score_", "oob_improvement_", "validation_score_")
 
 
 class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
-    """Raw scores are a start plus the sum over `_trees`, whose leaves include the learning rate."""
+    """Raw scores are a start plus the sum of the trees, whose leaves include the learning rate."""
 
-    _trees: Trees
-    _seeds: np.ndarray
-    #: By round, then by role; row 0 is before the first round. It goes on past the rounds that
-    #: early stopping keeps, and a validation loss is NaN if its round cannot be the best.
-    _losses: np.ndarray
-    _rates: np.ndarray
-    _templates: list[Any]
-    n_trees_per_iteration_: int
-    n_features_in_: int
     n_estimators: int
     n_iter_no_change: int | None
     learning_rate: float
@@ -70,116 +61,98 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
     validation_fraction: float
     warm_start: bool
     random_state: Any
-    device: str
-    n_jobs: int | None
 
-    def _resumes(self) -> bool:
+    def _earlier_model(self) -> FittedModel[Any] | None:
         if getattr(self, "criterion", "deprecated") != "deprecated":
             warnings.warn(
                 "The parameter `criterion` is deprecated. As in scikit-learn it has no effect.",
                 FutureWarning,
                 stacklevel=4,
             )
-        if not (self.warm_start and hasattr(self, "_trees")):
-            return False
-        self._check_attributes()
-        if self.n_estimators < self.n_estimators_:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to "
-                f"estimators_.shape[0]={self.n_estimators_} when warm_start==True"
-            )
-        return True
+        earlier = super()._earlier_model()
+        n_members_kept(self, earlier, "estimators_.shape[0]")
+        return earlier
 
-    def _check_attributes(self) -> None:
-        """More rounds are sized by these, so they must still describe the trees."""
-        require_unchanged(self, "n_estimators_", len(self._seeds))
-        require_unchanged(self, "n_trees_per_iteration_", self._trees.n_outputs)
-        require_unchanged(self, "n_features_in_", self._trees.n_features)
-
-    def _hold_out(self, n: int, resumes: bool, labels: Any = None) -> np.ndarray:
-        """Whether to validate on each of `n` things. A warm start picks the same."""
-        if not resumes or not hasattr(self, "_split_seed"):
-            self._split_seed = int(draw_seeds(self.random_state, 1)[0])
-        return held_out(n, self.validation_fraction, self._split_seed, labels)
+    def _validation_seed(self, earlier: FittedModel[Any] | None) -> int:
+        """A warm start holds out the same rows."""
+        seed = None if earlier is None else earlier.history.validation_seed
+        return int(draw_seeds(self.random_state, 1)[0]) if seed is None else seed
 
     def _boost(
         self,
+        start: Start,
         samples: list[Sample],
-        starts: list[Any],
+        first_scores: list[Any],
         objective: Objective,
-        resumes: bool,
         monitor: Callable[..., Any] | None = None,
     ) -> None:
-        """Fit the first sample and validate on any second. `starts` are their X's first scores."""
+        """Fit the first sample and validate on any second. Their scores start from `first_scores`."""
         comm = samples[0].comm
         check_row_count(comm.allreduce_sum(sum(len(each.rows) for each in samples)))
-        n_kept = self.n_estimators_ if resumes else 0
-        seeds = draw_seeds(self.random_state, self.n_estimators)[n_kept:]
+        seeds = draw_seeds(self.random_state, self.n_estimators)[start.n_rounds :]
         if not len(seeds):
             return
-        n_outputs, n_rows = self.n_trees_per_iteration_, comm.allreduce_sum(len(samples[0].rows))
+        n_outputs, n_rows = start.n_outputs, comm.allreduce_sum(len(samples[0].rows))
         shape = n_rows, samples[0].X.shape[1]
         work = workload.of_boosting(shape, len(seeds), n_outputs, self.max_depth)
         device = get_device(self.device, self.n_jobs, work, samples[0].X)
         own_starts = []
-        for sample, start in zip(samples, starts, strict=True):
-            if resumes:
-                X = by_rows(sample.X)
-                start = device.run(prediction.predict_sums, self._trees, X, start)
-            own = start[sample.rows] if np.ndim(start) == 2 else np.full((1, n_outputs), start)
+        for sample, scores in zip(samples, first_scores, strict=True):
+            if start.earlier is not None:
+                scores = device.run(
+                    predict_sums, start.earlier.predictor.trees, by_rows(sample.X), scores
+                )
+            own = scores[sample.rows] if np.ndim(scores) == 2 else np.full((1, n_outputs), scores)
             own_starts.append(own.T)
         weights, weight_scale = joined_weights(samples)
-        categorical = categorical_columns(self)
         task = GradientTask(
             parts=[(by_columns(each.X), each.rows) for each in samples],
-            categorical=categorical,
+            categorical=start.features.is_categorical(),
             y=samples[0].y if len(samples) == 1 else np.concatenate([each.y for each in samples]),
             regresses=is_regressor(self),
             weights=weights,
             starts=own_starts,
             weight_scale=weight_scale,
             objective=objective,
-            limits=growth_limits(self, n_rows, categorical),
+            limits=growth_limits(self, n_rows, start.features, start.targets),
             max_bins=self.max_bins,
             learning_rate=float(self.learning_rate),
             subsample=float(self.subsample),
             l2=float(self.l2_regularization),
             comm=comm,
         )
-        if not resumes:
-            self._rates, self._templates = np.empty(0), []
-        device.run(self._run_rounds, task, seeds, resumes, monitor)
+        device.run(self._run_rounds, start, task, seeds, monitor)
 
     def _run_rounds(
-        self, device: Device, task: GradientTask, seeds: np.ndarray, resumes: bool, monitor: Any
+        self, device: Device, start: Start, task: GradientTask, seeds: np.ndarray, monitor: Any
     ) -> None:
-        n_kept = len(self._seeds) if resumes else 0
-        trees, losses = ([self._trees], [self._losses[: n_kept + 1].copy()]) if n_kept else ([], [])
-        all_seeds = np.concatenate([self._seeds, seeds]) if n_kept else seeds
-        earlier = getattr(self, "validation_score_", np.full(n_kept, np.nan))[:n_kept]
+        trees, losses, n_kept = [], [], start.n_rounds
+        if start.earlier is not None:
+            trees = [start.earlier.predictor.trees]
+            losses = [start.earlier.history.losses[: n_kept + 1].copy()]  # type: ignore[index]
         validates, patience, most = len(task.parts) > 1, None, len(seeds)
         if validates and self.n_iter_no_change:
             patience = Patience(self.n_iter_no_change, self.tol)
             most = max(self.n_iter_no_change, 16)
+        tree = inherit_parameters(DecisionTreeRegressor(), self)
+        template = member_template(tree, start.features, TargetSchema())
 
         def keep(only_best: bool) -> None:
-            self._losses = np.concatenate(losses)
-            validation = self._losses[1:, VALIDATION]
-            n_rounds = best_round(validation) if only_best else len(validation)
-            self._keep_rounds(concatenate(trees), all_seeds[:n_rounds], task)
-            if validates:
-                self.validation_score_ = np.concatenate([earlier, validation[n_kept:]])
+            trees[:], history = [concatenate(trees)], np.concatenate(losses)
+            n_rounds = best_round(history[1:, VALIDATION]) if only_best else len(history) - 1
+            set_model(self, with_rounds(start, task, trees[0], seeds, history, n_rounds, template))
 
         with progress(self, len(seeds), "round") as advance:
             for batch in GradientRounds(device, task, len(seeds)).run(
                 seeds, 1 if monitor else most
             ):
-                if patience and n_kept and len(losses) == 1:
-                    # The data may be new, so the earlier rounds compete only as the whole model.
-                    opening = batch.losses[0, VALIDATION]
-                    if np.isclose(opening, earlier[-1], rtol=1e-12, atol=0):
+                if validates and n_kept and len(losses) == 1:
+                    opening, earlier = batch.losses[0, VALIDATION], start.validation_scores()
+                    is_same_data = np.isclose(opening, earlier[-1], rtol=1e-12, atol=0)
+                    if patience and is_same_data:
                         patience.recall(earlier)
-                    losses[0][:-1, VALIDATION], losses[0][-1, VALIDATION] = np.nan, opening
+                    if patience or not is_same_data:  # earlier rounds compete only as a whole
+                        losses[0][:-1, VALIDATION], losses[0][-1, VALIDATION] = np.nan, opening
                 verdicts = [
                     bool(patience and patience.is_over(x)) for x in batch.losses[1:, VALIDATION]
                 ]
@@ -189,72 +162,43 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
                 advance(n_rounds, loss=losses[-1][-1, VALIDATION if validates else IN_BAG])
                 if monitor:
                     keep(only_best=False)
-                    trees[:] = [self._trees]
-                    verdicts.append(monitor(self.n_estimators_ - 1, self, {}))
+                    verdicts.append(monitor(len(self) - 1, self, {}))
                 if any(verdicts):
                     break
         keep(only_best=patience is not None)
 
-    def _keep_rounds(self, trees: Trees, seeds: np.ndarray, task: GradientTask) -> None:
-        """As many of the first rounds as there are seeds."""
-        n_rounds, n_trees = len(seeds), len(seeds) * task.n_outputs
-        self._trees = trees.part(0, n_trees) if n_trees < len(trees) else trees
-        self._seeds, self.n_estimators_ = seeds, n_rounds
-        self.max_features_ = task.limits.n_drawn_features
-        rates, templates = self._rates[:n_rounds], self._templates[:n_trees]
-        self._rates = np.pad(
-            rates, (0, n_rounds - len(rates)), constant_values=task.learning_rate or 1.0
-        )
-        template = describe_member(DecisionTreeRegressor(), self)
-        self._templates = templates + [template] * (n_trees - len(templates))
-        losses = self._losses[: n_rounds + 1]
-        self.train_score_ = losses[1:, IN_BAG].copy()
-        for name in _OPTIONAL_ATTRIBUTES:
-            self.__dict__.pop(name, None)
-        if task.subsample < 1:
-            self.oob_scores_ = losses[1:, OUT_OF_BAG].copy()
-            self.oob_score_ = self.oob_scores_[-1]
-            # Rounds that had no rows out of bag add nothing to a running sum.
-            gains = -np.diff(losses[:, OUT_OF_BAG])
-            self.oob_improvement_ = np.where(np.isnan(gains), 0.0, gains)
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        n_rounds, n_outputs = len(model.draws.seeds), model.predictor.trees.n_outputs
+        counts = {"n_estimators_": n_rounds, "n_trees_per_iteration_": n_outputs}
+        return super()._attributes_of(model) | counts
 
-    def _start_for(self, X: Any) -> Any:
-        """The raw scores before any tree."""
-        return 0.0
-
-    def _raw_predict(self, X: Any) -> np.ndarray:
-        device, numbers = evaluation_of(self, X)
-        return device.run(prediction.predict_sums, self._trees, numbers, self._start_for(X))
-
-    def _staged_raw_predict(self, X: Any) -> Iterator[np.ndarray]:
-        device, numbers = evaluation_of(self, X)
-        raw, trees, step = self._start_for(X), self._trees, self._trees.n_outputs
+    def _staged_raw_scores(self, X: Any) -> Iterator[np.ndarray]:
+        device, trees, numbers = prepare(self, X)
+        raw, step = start_scores(self.model_.predictor, self.model_.targets, X), trees.n_outputs
         for first in range(0, len(trees), step):
-            raw = device.run(prediction.predict_sums, trees.part(first, first + step), numbers, raw)
+            raw = device.run(predict_sums, trees.part(first, first + step), numbers, raw)
             yield raw.copy()
 
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree; a classifier's has a last axis for the trees of a round."""
-        device, numbers = evaluation_of(self, X)
-        return device.run(prediction.find_leaves, self._trees, numbers)
+        return leaves_of(self, X)
 
     @property
     def estimators_(self) -> np.ndarray:
         """The trees, before the learning rate; shape (n_estimators_, n_trees_per_iteration_)."""
-        check_is_fitted(self)
+        model = model_of(self)
+        shrunk, history, seeds = model.predictor.trees, model.history, model.draws.seeds
 
         def make() -> np.ndarray:
-            rates = self._rates.repeat(self._trees.n_outputs)
-            values = self._trees.nodes[is_leaf(self._trees.links), 0].view(np.float64)
-            trees = self._trees.with_leaves(values / rates.repeat(self._trees.n_leaves()), 0, 1)
-            members = tree_members(
-                self._templates, trees, self._seeds.repeat(self._trees.n_outputs)
-            )
-            array = np.fromiter(members, object, len(members)).reshape(len(self._seeds), -1)
+            rates = np.repeat(history.learning_rates, shrunk.n_outputs).repeat(shrunk.n_leaves())  # type: ignore[arg-type]
+            values = shrunk.nodes[is_leaf(shrunk.links), 0].view(np.float64)
+            trees = shrunk.with_leaves(values / rates, 0, 1)
+            members = tree_members(history.templates, trees, seeds.repeat(shrunk.n_outputs))
+            array = np.fromiter(members, object, len(members)).reshape(len(seeds), -1)
             array.flags.writeable = False
             return array
 
-        return derived(self._trees, "estimators_", make)
+        return derived(shrunk, "estimators_", make)
 
     @property
     def best_iteration_(self) -> int:
@@ -266,21 +210,19 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
         -------
         int
         """
-        check_is_fitted(self)
-        if not hasattr(self, "validation_score_"):
+        history = model_of(self).history
+        if history.losses is None or "validation_score_" not in history.attributes:
             raise AttributeError("best_iteration_ needs a fit with n_iter_no_change or X_val.")
-        return best_round(self._losses[1:, VALIDATION])
+        return best_round(history.losses[1:, VALIDATION])
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain of all splits."""
-        check_is_fitted(self)
-        gains = self._trees.gains()
+        gains = model_of(self).predictor.trees.gains()
         return gains / gains.sum() if gains.any() else gains
 
     def __len__(self) -> int:
-        check_is_fitted(self)
-        return len(self._seeds)
+        return len(model_of(self).draws.seeds)
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
@@ -290,9 +232,6 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
         requests = super().get_metadata_routing()
         requests.fit.add_auto_request(*(x for x in requests.fit.requests if x.endswith("_val")))
         return requests
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_trees")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

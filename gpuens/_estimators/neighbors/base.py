@@ -6,10 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, is_classifier
-from sklearn.neighbors._base import KNeighborsMixin
 from sklearn.utils import check_scalar
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ..._engine import workload
 from ..._engine.data.columns import by_rows
@@ -17,21 +15,22 @@ from ..._engine.neighbors import Metric, Points, Views, nearest
 from ..._engine.neighbors.search import OVERFLOW
 from ..._engine.neighbors.space import largest_magnitude
 from ..._inputs.features import read_features, read_training_features
-from ..._inputs.targets import read_targets
+from ..._inputs.targets import TargetSchema, encode_labels, read_targets
+from ..._model.fitted import FittedModel, TrainingHistory, model_of
+from ..._model.predictors import NeighborTable
+from ..._sklearn_compat import Interval, KNeighborsMixin, StrOptions
 from ...backend import NO_WORK, get_device
 from ...backend.foreign import on_host
-from ..base import Estimator
-from ..fitting import DEVICE_CONSTRAINTS, all_or_nothing, require_unchanged, store_parameters
+from ..base import Estimator, set_model
+from ..fitting import DEVICE_CONSTRAINTS, all_or_nothing, store_parameters
 from ..tree_params import check_row_count
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": np.inf}
 
 
-def require_finite(estimator: Any, X: Any) -> Any:
+def require_finite(owner: str, X: Any) -> Any:
     if not np.isfinite(largest_magnitude(X)):
-        raise ValueError(
-            f"Input X contains NaN or infinity, which {type(estimator).__name__} refuses."
-        )
+        raise ValueError(f"Input X contains NaN or infinity, which {owner} refuses.")
     return X
 
 
@@ -47,7 +46,7 @@ def metric_of(model: Any) -> Metric:
 def search(
     owner: Any, model: Any, points: Points, views: Views, X: Any, k: int, take: Callable[..., None]
 ) -> None:
-    """`engine.neighbors.nearest`, by `model`'s parameters, on `owner`'s device."""
+    """`nearest`, by `model`'s parameters, on `owner`'s device."""
     work = workload.of_search(X.shape, views.rows.size)
     device = get_device(owner.device, owner.n_jobs, work, X, strict=False)
     device.run(nearest, points, views, X, k, model.algorithm, int(model.leaf_size), take)
@@ -89,12 +88,9 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         "metric_params": [None, dict],
         **DEVICE_CONSTRAINTS,
     }
-    categorical_features = None
     n_neighbors: int
     weights: Any
     metric: str
-    device: str
-    n_features_in_: int
 
     def __init__(
         self,
@@ -117,24 +113,32 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         get_device(self.device, work=NO_WORK)
         columns = read_targets(self, y, numeric=not is_classifier(self))
         check_row_count(len(columns))
-        X = require_finite(self, read_training_features(self, X, None))
-        check_consistent_length(X, columns)
-        self.outputs_2d_ = np.ndim(np.asarray(on_host(y))) == 2
-        if is_classifier(self) and self.outputs_2d_ and columns.shape[1] == 1:
-            self.outputs_2d_ = column_or_1d(columns, warn=True).ndim == 2
-        self._y = self._encode_targets(columns)
+        features, X = read_training_features(X, None, None, type(self).__name__)
+        check_consistent_length(require_finite(type(self).__name__, X), columns)
+        is_2d, classes = np.ndim(np.asarray(on_host(y))) == 2, None
+        if is_classifier(self):
+            if is_2d and columns.shape[1] == 1:
+                is_2d = column_or_1d(columns, warn=True).ndim == 2
+            classes, columns = encode_labels(columns)
         metric = metric_of(self)
-        self._points, self.n_samples_fit_ = Points.copy_of(on_host(X), metric), X.shape[0]
+        table = NeighborTable(Points.copy_of(on_host(X), metric), columns.copy())
         names = [name for name, power in _POWERS.items() if power == metric.power]
-        is_named = self.metric == "minkowski" and names
-        self.effective_metric_ = names[0] if is_named else self.metric
-        self.effective_metric_params_ = (
-            {"p": metric.power} if self.effective_metric_ == "minkowski" else {}
+        name = names[0] if self.metric == "minkowski" and names else self.metric
+        parameters = {"p": metric.power} if name == "minkowski" else {}
+        history = TrainingHistory(
+            attributes={"effective_metric_": name, "effective_metric_params_": parameters}
         )
+        targets = TargetSchema(columns.shape[1], classes, is_2d)
+        set_model(self, FittedModel(features, targets, table, history=history))
         return self
 
-    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
-        return y.copy()
+    def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
+        attributes = super()._attributes_of(model)
+        attributes.pop("n_classes_", None)
+        return attributes | {
+            "outputs_2d_": model.targets.is_2d,
+            "n_samples_fit_": len(model.predictor.y),
+        }
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -144,24 +148,27 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
         Of rows at the same distance, the earlier comes first. Without X, the queries are the
         training rows, and none is its own neighbour.
         """
-        check_is_fitted(self)
-        k, points = self.n_neighbors if n_neighbors is None else n_neighbors, self._points
-        require_unchanged(self, "n_samples_fit_", points.values.shape[0])
+        model, name = model_of(self), type(self).__name__
+        points, n_points = model.predictor.points, len(model.predictor.y)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
         check_scalar(k, "n_neighbors", Integral, min_val=1)
         k, is_own = int(k), X is None
-        if k + is_own > self.n_samples_fit_:
+        if k + is_own > n_points:
             raise ValueError(
                 f"Expected n_neighbors {'<' if is_own else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}."
+                f"n_neighbors = {k}, n_samples_fit = {n_points}."
             )
-        X = points.values / points.scale if is_own else require_finite(self, read_features(self, X))
+        if is_own:
+            X = points.values / points.scale
+        else:
+            X = require_finite(name, read_features(model.features, X, name))
         distances, rows = (
             np.empty((X.shape[0], k + is_own)),
             np.empty((X.shape[0], k + is_own), np.intp),
         )
 
         def take(members: slice, queries: slice, *found: np.ndarray) -> None:
-            if (found[1] >= self.n_samples_fit_).any():
+            if (found[1] >= n_points).any():
                 raise ValueError(OVERFLOW)
             (distances[queries],), (rows[queries],) = found
 
@@ -176,9 +183,6 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def _ballots(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         distances, rows = self.kneighbors(X)
         return rows, shares_of(distances, self.weights)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_points")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

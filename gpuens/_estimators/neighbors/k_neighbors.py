@@ -7,7 +7,6 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import gen_batches
 
 from ..._inputs.results import follows_input
-from ..._inputs.targets import encode_labels
 from ..base import Classifier
 from .base import Neighbors, class_shares
 
@@ -25,13 +24,8 @@ class KNeighborsClassifier(Classifier, Neighbors):
     array([[0.67, 0.33]])
     """
 
-    def _encode_targets(self, y: np.ndarray) -> np.ndarray:
-        classes, labels = encode_labels(y)
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        return labels
-
     def _targets(self) -> Any:
-        return zip(self.classes_ if self.outputs_2d_ else [self.classes_], self._y.T, strict=True)
+        return zip(self.model_.targets.classes or (), self.model_.predictor.y.T, strict=True)
 
     @follows_input
     def predict_proba(self, X: Any) -> Any:
@@ -40,7 +34,7 @@ class KNeighborsClassifier(Classifier, Neighbors):
         each = [
             class_shares(labels[rows], shares, len(classes)) for classes, labels in self._targets()
         ]
-        return each if self.outputs_2d_ else each[0]
+        return each if self.model_.targets.is_2d else each[0]
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
@@ -51,7 +45,7 @@ class KNeighborsClassifier(Classifier, Neighbors):
             batches = gen_batches(len(rows), _SHARES_AT_ONCE // len(classes) + 1)
             votes = (class_shares(labels[rows[own]], shares[own], len(classes)) for own in batches)
             columns.append(classes[np.concatenate([each.argmax(axis=1) for each in votes])])
-        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+        return np.column_stack(columns) if self.model_.targets.is_2d else columns[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -73,5 +67,7 @@ class KNeighborsRegressor(RegressorMixin, Neighbors):
     def predict(self, X: Any) -> np.ndarray:
         """The neighbours' weighted mean."""
         rows, shares = self._ballots(X)
-        means = np.column_stack([(column[rows] * shares).sum(axis=1) for column in self._y.T])
-        return means if self.outputs_2d_ else means[:, 0]
+        means = np.column_stack(
+            [(column[rows] * shares).sum(axis=1) for column in self.model_.predictor.y.T]
+        )
+        return means if self.model_.targets.is_2d else means[:, 0]
