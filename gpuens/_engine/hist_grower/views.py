@@ -30,7 +30,7 @@ def n_summed_children(is_searched: Bool, inherits: Bool, n_children: Int32) -> I
 
     The smaller is first. If the larger inherits its parent's histogram, subtraction gives its own.
     """
-    return int32(is_searched) * (n_children - int32(inherits))
+    return int64(is_searched) * (n_children - int32(inherits))
 
 
 def tree_at(job: Job, place: Int32, wave: Int32) -> Tree:
