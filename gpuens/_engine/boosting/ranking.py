@@ -1,4 +1,4 @@
-"""LambdaMART's gradients: each pair of a query's rows pulls apart by the NDCG that a swap changes.
+"""LambdaMART's gradients: each pair of a query's rows counts by the NDCG that a swap changes.
 
 NDCG is cut off, so only pairs with a row near the top count, and no query is ever sorted whole.
 """
@@ -20,13 +20,13 @@ from ...backend.dialect import (
     int64,
     uint64,
 )
-from ..hist_grower import LevelGrower
+from ..hist_grower import HistGrower
 from ..hist_grower.grower import Step
 from ..numeric import links
 from ..numeric.arithmetic import exact_sum, exp, log, magnitude, to_order
 from ..numeric.random import derive
 from ..numeric.runs import enumerate_runs, run_starts
-from .gradients import Fit, Given
+from .derivatives import Fit, Given
 from .objective import from_given
 
 _LAST = int64(-(2**63))
@@ -36,7 +36,10 @@ _SOFTENING = float64(0.01)
 
 
 class Queries(NamedTuple):
-    """Each query's rows are contiguous, and `Fit.y` holds gains divided by the ideal DCG."""
+    """The queries of a ranking task, and room for their rows' places and lambdas.
+
+    Each query's rows are contiguous, and `Fit.y` holds gains divided by the ideal DCG.
+    """
 
     starts: Int64s
     #: By place, for the places that training counts.
@@ -50,65 +53,69 @@ class Queries(NamedTuple):
     #: Room, by row.
     keys: Int64s
     places: Int32s
-    leaders: Int32s
+    top_rows: Int32s
     own_discounts: Float64s
     odds: Float64s
-    pulls: Float64s
-    curves: Float64s
+    lambdas: Float64s
+    pair_hessians: Float64s
 
 
-def _rank_leaders(queries: Queries, first: Int64, n: Int32, n_leaders: Int32) -> None:
-    """Take the highest key out, time after time."""
+def _rank_top_rows(queries: Queries, first: Int64, n: Int32, n_top: Int32) -> None:
+    """Find a query's `n_top` best-scored rows, by taking the highest key out time after time."""
     keys = team.tail(queries.keys, first)
-    for place in range(n_leaders):
+    for place in range(n_top):
         top = _LAST
         for i in range(team.lane(), n, team.size()):
             top = max(top, keys[i])
         top = team.max(top)
-        leader = n
+        top_row = n
         for i in range(team.lane(), n, team.size()):
-            leader = min(leader, i if keys[i] == top else n)
-        leader = team.min(leader)
-        if team.lane() == leader % team.size():
-            keys[leader] = _LAST
-            queries.places[first + leader] = place
-            queries.own_discounts[first + leader] = queries.discounts[place]
-            queries.leaders[first + place] = leader
+            top_row = min(top_row, i if keys[i] == top else n)
+        top_row = team.min(top_row)
+        if team.lane() == top_row % team.size():
+            keys[top_row] = _LAST
+            queries.places[first + top_row] = place
+            queries.own_discounts[first + top_row] = queries.discounts[place]
+            queries.top_rows[first + place] = top_row
     team.sync()
 
 
-def _pull_pairs(
+def _add_pair_gradients(
     fit: Fit, given: Given, queries: Queries, first: Int64, n: Int32, place: Int32
 ) -> Float64:
-    """Between the row at this place and those below it. Return the sum of the pulls' sizes."""
-    leader = first + queries.leaders[first + place]
-    gain = fit.y[leader]
-    score = fit.scores[leader]
-    odds = queries.odds[leader]
+    """Add the derivatives of the pairs of the row at this place with each row below it.
+
+    Return the sum of the lambdas' magnitudes.
+    """
+    top_row = first + queries.top_rows[first + place]
+    gain = fit.y[top_row]
+    score = fit.scores[top_row]
+    odds = queries.odds[top_row]
     discount = queries.discounts[place]
-    pulls = team.tail(queries.pulls, first)
-    curves = team.tail(queries.curves, first)
+    lambdas = team.tail(queries.lambdas, first)
+    pair_hessians = team.tail(queries.pair_hessians, first)
     for i in range(team.lane(), n, team.size()):
         row = first + i
-        stake = (gain - fit.y[row]) * (discount - queries.own_discounts[row])
-        stake = stake if queries.places[row] > place else float64(0)
-        stake /= _SOFTENING + magnitude(score - fit.scores[row])
-        upset = (queries.odds[row] if stake > 0 else odds) / (odds + queries.odds[row])
-        pulls[i] = stake * upset
-        curves[i] = magnitude(pulls[i]) * (1 - upset)
-        given.gradients[row] += pulls[i]
-        given.hessians[row] += curves[i]
-    pull = exact_sum(pulls, n)
-    curve = exact_sum(curves, n)
-    if team.lane() == (leader - first) % team.size():
-        given.gradients[leader] -= pull
-        given.hessians[leader] += curve
+        pair_weight = (gain - fit.y[row]) * (discount - queries.own_discounts[row])
+        pair_weight = pair_weight if queries.places[row] > place else float64(0)
+        pair_weight /= _SOFTENING + magnitude(score - fit.scores[row])
+        chance_wrong = (queries.odds[row] if pair_weight > 0 else odds) / (odds + queries.odds[row])
+        lambdas[i] = pair_weight * chance_wrong
+        pair_hessians[i] = magnitude(lambdas[i]) * (1 - chance_wrong)
+        given.gradients[row] += lambdas[i]
+        given.hessians[row] += pair_hessians[i]
+    sum_lambdas = exact_sum(lambdas, n)
+    sum_hessians = exact_sum(pair_hessians, n)
+    if team.lane() == (top_row - first) % team.size():
+        given.gradients[top_row] -= sum_lambdas
+        given.hessians[top_row] += sum_hessians
     for i in range(team.lane(), n, team.size()):
-        pulls[i] = magnitude(pulls[i])
-    return exact_sum(pulls, n)
+        lambdas[i] = magnitude(lambdas[i])
+    return exact_sum(lambdas, n)
 
 
 def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
+    """Compute one query's loss, 1 - NDCG, and its rows' gradients and hessians."""
     first = queries.starts[task]
     n = int32(queries.starts[task + 1] - first)
     for row in range(first + team.lane(), first + n, team.size()):
@@ -118,21 +125,23 @@ def rank_queries(task: Int32, fit: Fit, given: Given, queries: Queries) -> None:
         queries.own_discounts[row] = 0
         given.gradients[row] = 0
         given.hessians[row] = 0
-    n_leaders = min(n, queries.n_places)
-    _rank_leaders(queries, first, n, n_leaders)
-    top = fit.scores[first + queries.leaders[first]]
+    n_top = min(n, queries.n_places)
+    _rank_top_rows(queries, first, n, n_top)
+    top = fit.scores[first + queries.top_rows[first]]
     for row in range(first + team.lane(), first + n, team.size()):
         queries.odds[row] = exp(fit.scores[row] - top)
     team.sync()
 
-    strength = float64(0)
+    total_lambda = float64(0)
     ndcg = float64(0)
-    for place in range(n_leaders):
-        strength += 2 * _pull_pairs(fit, given, queries, first, n, place)
+    for place in range(n_top):
+        total_lambda += 2 * _add_pair_gradients(fit, given, queries, first, n, place)
         if place < queries.n_scored:
-            ndcg += fit.y[first + queries.leaders[first + place]] * queries.discounts[place]
-    # So that a query with many wrong pairs does not drown the others.
-    damping = log(1 + strength) / log(float64(2)) / strength if strength > 0 else float64(0)
+            ndcg += fit.y[first + queries.top_rows[first + place]] * queries.discounts[place]
+    # So that a query with many wrong pairs does not outweigh the others.
+    damping = (
+        log(1 + total_lambda) / log(float64(2)) / total_lambda if total_lambda > 0 else float64(0)
+    )
     loss = 1 - ndcg * queries.rescales[task] if queries.rescales[task] > 0 else float64(0)
     for row in range(first + team.lane(), first + n, team.size()):
         given.gradients[row] *= damping
@@ -144,11 +153,12 @@ RANK_QUERIES = Kernel(rank_queries)
 
 
 def discounts(n_places: int) -> np.ndarray:
+    """DCG's discount, `1 / log2(place + 2)`, for the first places."""
     return links.LN2 / links.log(np.arange(n_places) + 2)
 
 
 def dcg(gains: np.ndarray, scores: np.ndarray, starts: np.ndarray, n_places: int) -> np.ndarray:
-    """For each query, whose rows are contiguous. Rows with equal scores share their gains."""
+    """The DCG of each query, whose rows are contiguous. Rows with equal scores share gains."""
     query, place = enumerate_runs(np.diff(starts))
     order = np.lexsort((-scores, query))
     ranked = scores[order]
@@ -164,9 +174,10 @@ def by_ranking(
     n_scored: int,
     rescales: np.ndarray,
     shares: np.ndarray,
-    grower: LevelGrower,
+    grower: HistGrower,
     fit: Fit,
 ) -> list[Step]:
+    """The evaluation of LambdaMART, for queries of these sizes. See `Queries`."""
     device, n_rows = grower.device, grower.job.table.n_rows
     given, read = from_given(grower, fit)
     room = (np.int64, np.int32, np.int32, *[np.float64] * 4)

@@ -1,4 +1,4 @@
-"""Directs the kernels: puts a task on a device, and grows waves of trees from it."""
+"""Puts a forest's task on a device, and launches the kernels that grow a wave of trees."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,10 +15,10 @@ from ..numeric.random import shuffled_orders, tree_keys
 from ..tree.flat import SUBSET_WORDS, Trees
 from . import kernels
 from .cuts import FEW_ROWS
-from .flatten import harvest
-from .kernels import Batch, Job, Level, Seedbed
-from .records import Channel, Grown, Region, Rules, Stats, Targets, Workspace
-from .splits import Split
+from .flatten import flatten
+from .kernels import Batch, Job, Level, RootInputs
+from .records import Channel, GrownNode, Region, Rules, Stats, Targets, Workspace
+from .splitting import Split
 from .task import Task
 
 _PATHS = 2
@@ -30,7 +30,7 @@ _SUBTREES_PER_THREAD = 8
 
 
 def _split_weights(weights: np.ndarray) -> tuple[np.ndarray, Any, float]:
-    """As counts, real factors (None if counts suffice, which is faster) and a common scale."""
+    """Weights as counts, real factors (None if the faster counts suffice) and a common scale."""
     live = weights > 0
     if np.ptp(weights[live]) == 0:
         return live.astype(np.int32), None, float(weights.max())
@@ -55,7 +55,7 @@ def _ordered_rows(device: Device, task: Task) -> tuple[Any, Any]:
 
 
 class Grower:
-    """Holds what all waves read. Several workers may call `grow` at once."""
+    """Grows waves of trees from one ranked table. Several threads may call `grow` at once."""
 
     def __init__(self, device: Device, task: Task) -> None:
         self.task = task
@@ -113,8 +113,10 @@ class Grower:
             min_gain=limits.min_impurity_decrease,
             impurity_scale=per_bit / (total_weight * task.n_targets),
             weight_scale=weight_scale,
-            directions=None if limits.directions is None else device.to_device(limits.directions),
-            monotonic=limits.directions is not None,
+            monotonic_cst=None
+            if limits.monotonic_cst is None
+            else device.to_device(limits.monotonic_cst),
+            monotonic=limits.monotonic_cst is not None,
             positive=task.criterion == "poisson",
         )
         logarithmic = task.criterion in ("entropy", "poisson")
@@ -123,43 +125,46 @@ class Grower:
             "logarithmic": logarithmic,
             "random_cuts": task.random_cuts,
             "categorical": bool(task.categorical.any()),
-            "amount": np.int32 if by_class and not (weighted or logarithmic) else np.int64,
+            "summand": np.int32 if by_class and not (weighted or logarithmic) else np.int64,
         }
-        self.amounts_per_item = 0 if by_class else task.n_outputs
+        self.targets_per_item = 0 if by_class else task.n_outputs
         # A leaf lists at most one class per row, or both classes if a bound moves it.
         n_listed = 1 + self.rules.monotonic if by_class else task.n_outputs * (task.n_outputs > 1)
         self.leaf_words_per_item = 2 * n_listed
         self.extras_per_item = 2 * n_listed + SUBSET_WORDS * self.options["categorical"]
 
     def bytes_per_tree(self, device: Device) -> int:
-        """Of a workspace, a bootstrap and the finished nodes, at most."""
-        words = 3 + self.amounts_per_item + 2 * self.extras_per_item
-        per_slot = 2 * record_dtype(Grown).itemsize + 4
-        per_item = 8 * words + 2 * per_slot + 4 * self._n_members(device)
+        """A bound on one tree's memory: its workspace, bootstrap and finished nodes."""
+        words = 3 + self.targets_per_item + 2 * self.extras_per_item
+        per_slot = 2 * record_dtype(GrownNode).itemsize + 4
+        per_item = 8 * words + 2 * per_slot + 4 * self._n_teams(device)
         return self.items_per_tree * per_item + 12 * self.task.X.shape[0]
 
     def workspace(self, device: Device, n_trees: int) -> Workspace:
-        xp, amount = device.xp, self.options["amount"]
+        """Allocate the memory for a wave of `n_trees`."""
+        xp, summand_type = device.xp, self.options["summand"]
         capacity = n_trees * self.items_per_tree
-        keys_per_item = 2 * self._n_members(device)
+        keys_per_item = 2 * self._n_teams(device)
         return Workspace(
             items=xp.empty(2 * capacity, np.int64),
             keys=xp.empty(capacity * keys_per_item, np.uint16),
-            weights=xp.empty(capacity, amount),
-            amounts=xp.empty(capacity * self.amounts_per_item, amount),
-            ones=xp.ones(self.items_per_tree, amount) if self.rules.min_rows_leaf > 1 else None,
-            slots=device.empty_records(Grown, 2 * capacity),
+            weights=xp.empty(capacity, summand_type),
+            weighted_targets=xp.empty(capacity * self.targets_per_item, summand_type),
+            ones=xp.ones(self.items_per_tree, summand_type)
+            if self.rules.min_rows_leaf > 1
+            else None,
+            slots=device.empty_records(GrownNode, 2 * capacity),
             marks=xp.empty(2 * capacity, np.int32),
             extras=xp.empty(capacity * self.extras_per_item, np.int64),
             capacity=capacity,
             keys_per_item=keys_per_item,
-            amounts_per_item=self.amounts_per_item,
+            targets_per_item=self.targets_per_item,
             leaf_words_per_item=self.leaf_words_per_item,
             channels_per_node=self.task.n_outputs,
         )
 
     def grow(self, device: Device, work: Workspace, seeds: np.ndarray, **changes: Any) -> Trees:
-        """One wave, under the task's rules with `changes`."""
+        """Grow one wave, a tree per seed, under the task's `Rules` with `changes`."""
         if self.task.features:
             # A pilot tree has a seed of its own, and any tree's features.
             first = next(iter(self.task.features.values()))
@@ -179,11 +184,11 @@ class Grower:
             job = job._replace(targets=targets)
         roots = device.empty_records(Region, len(seeds))
         paths = device.to_device(tree_keys(seeds, _PATHS))
-        seedbed = Seedbed(counts, counts_per_tree, self.rows, paths, self.items_per_tree, roots)
-        device.launch(kernels.PLANT_TREES, len(seeds), job, seedbed, **self.options)
+        inputs = RootInputs(counts, counts_per_tree, self.rows, paths, self.items_per_tree, roots)
+        device.launch(kernels.INIT_TREES, len(seeds), job, inputs, **self.options)
 
         parts = self._grow_in_parts(device, job, roots)
-        trees = harvest(device, self.table, work, parts, len(seeds))
+        trees = flatten(device, self.table, work, parts, len(seeds))
         return replace(
             trees, n_outputs=self.task.n_outputs, has_subsets=self.options["categorical"]
         )
@@ -205,13 +210,15 @@ class Grower:
             yield own_roots
 
     def _subtree_rows(self, device: Device) -> int:
+        """The most rows of a node whose whole subtree one team grows."""
         limit = min(device.tuning.subtree_rows, _MAX_TASK_VISITS // self.rules.n_drawn)
         visits = self.items_per_tree * self.rules.n_drawn
         if device.n_workers > 1 and visits >= _MIN_SHARED_VISITS:
             limit = min(limit, self.items_per_tree // (_SUBTREES_PER_THREAD * device.n_workers))
         return max(limit, FEW_ROWS)
 
-    def _n_members(self, device: Device) -> int:
+    def _n_teams(self, device: Device) -> int:
+        """The number of teams that divide the features of a large node."""
         if self.items_per_tree <= self._subtree_rows(device):
             return 1
         return min(device.tuning.teams_per_node, self.rules.n_drawn)
@@ -222,7 +229,7 @@ class Grower:
     def _grow_large_nodes(self, device: Device, job: Job, roots: Any, limit: int) -> np.ndarray:
         """Split level by level, with one wait each; return the regions that are left."""
         frontier, small = device.records_to_host(Region, roots), []
-        n_members = job.work.keys_per_item // 2
+        n_teams = job.work.keys_per_item // 2
         while True:
             is_large = frontier["n"] > limit
             small.append(_take(frontier, np.flatnonzero(~is_large & (frontier["n"] > 0))))
@@ -232,13 +239,13 @@ class Grower:
             batch = self._batch(device, _largest_first(device, frontier, is_large))
             level = Level(
                 device.empty_records(Stats, n_nodes),
-                device.empty_records(Split, n_nodes * n_members),
+                device.empty_records(Split, n_nodes * n_teams),
                 device.empty_records(Region, 2 * n_nodes),
-                n_members,
+                n_teams,
             )
             for kernel, n_tasks in (
                 (kernels.MEASURE_NODES, n_nodes),
-                (kernels.SEARCH_NODES, n_nodes * n_members),
+                (kernels.SEARCH_NODES, n_nodes * n_teams),
                 (kernels.SPLIT_NODES, n_nodes),
             ):
                 device.launch(kernel, n_tasks, job, batch, level, **self.options)
@@ -246,12 +253,15 @@ class Grower:
 
 
 def _take(regions: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """As rows of int64, which NumPy copies many times faster than records."""
+    """`regions[indices]` as rows of int64, which NumPy copies many times faster than records."""
     return regions.view(np.int64).reshape(-1, regions.itemsize // 8).take(indices, axis=0)
 
 
 def _largest_first(device: Device, regions: np.ndarray, is_chosen: np.ndarray) -> Any:
-    """So that a launch does not end waiting for one long task. Sizes within 1% count as equal."""
+    """The chosen regions on the device, largest first; sizes within 1% count as equal.
+
+    A launch then does not end waiting for one long task.
+    """
     chosen = np.flatnonzero(is_chosen)
     sizes = (regions["n"][chosen].astype(np.float32).view(np.int32) >> 16).astype(np.int16)
     return device.to_device(_take(regions, chosen[np.argsort(-sizes, kind="stable")]))

@@ -24,9 +24,10 @@ from ...backend.dialect import (
 )
 from ..data.ranks import MISSING, Table
 from ..numeric.random import derive, integer_below
-from ..tree.flat import MAX_CATEGORIES
-from .records import BY_CLASS, CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
-from .statistics import amounts_of
+from ..tree.categorical import N_CODES, category_key, code_of, count_up_to
+from ..tree.criterion import BY_CLASS
+from .records import CATEGORICAL, RANDOM_CUTS, Rows, Rules, Stats, row_of
+from .statistics import weighted_targets_of
 
 NONE_MISSING, MISSING_GO_RIGHT, MISSING_GO_LEFT = 0, 1, 2
 
@@ -36,10 +37,11 @@ _FEW_CATEGORIES = 8
 _UNROLLED_FROM = 128
 #: A share of the variance, beyond what chance gives: twice as much, as a bootstrap repeats rows.
 _MIN_EXPLAINED, _CHANCE = float64(0.02), float64(2)
-_CODES = MAX_CATEGORIES + 1
 
 
 class Span(NamedTuple):
+    """The range of a node's keys for one feature, and where missing values are among them."""
+
     low: Int32
     high: Int32
     #: The highest key of a value that is not missing.
@@ -50,6 +52,7 @@ class Span(NamedTuple):
 
 @vectorized(1)
 def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
+    """Copy the feature's rank for each of the node's rows into `keys`."""
     if rows.n < table.by_row_below:
         ranks = team.tail(table.ranks_by_row, feature)
         for i in range(team.lane(), rows.n, team.size()):
@@ -69,7 +72,10 @@ def _gather(table: Table, rows: Rows, feature: Int32, keys: UInt16s) -> None:
 
 
 def _arrange_missing(keys: UInt16s, n: Int32, high: Int32, arrangement: Int32) -> Span:
-    """First above all values, where they can also be split off alone; then with the lowest."""
+    """Give missing values a key: above all values in arrangement 0, else the lowest one's.
+
+    Above all values, they can also be split off alone.
+    """
     lowest = uint16(high)
     for i in range(team.lane(), n, team.size()):
         lowest = min(lowest, uint16(high) if keys[i] == MISSING else keys[i])
@@ -89,9 +95,9 @@ def _explains_enough(
     squares = float64(0)
     total = float64(0)
     for code in range(high + 1):
-        amount = float64(sums[code])
-        squares += amount * amount / float64(max(weights[code], int64(1)))
-        total += amount
+        channel_sum = float64(sums[code])
+        squares += channel_sum * channel_sum / float64(max(weights[code], int64(1)))
+        total += channel_sum
     level = total * total / float64(weight)
     share = _MIN_EXPLAINED + _CHANCE * float64(n_present - 1) / float64(n_rows)
     return squares - level > share * (total - level)
@@ -108,9 +114,9 @@ def _arrange_categories(
     noise: UInt64,
 ) -> Span:
     """Order the categories by their mean in one channel, or at random for extra trees."""
-    weights = team.scratch(int64, _CODES)
-    sums = team.scratch(int64, _CODES)
-    present = team.scratch(int64, _CODES)
+    weights = team.scratch(int64, N_CODES)
+    sums = team.scratch(int64, N_CODES)
+    present = team.scratch(int64, N_CODES)
     for code in range(team.lane(), high + 1, team.size()):
         weights[code] = 0
         sums[code] = 0
@@ -120,10 +126,10 @@ def _arrange_categories(
     n_arrangements = int32(1)
     if not RANDOM_CUTS:
         index = (integer_below(noise, stats.n_channels) + arrangement) % stats.n_channels
-        amounts = amounts_of(rows, index)
+        weighted_targets = weighted_targets_of(rows, index)
         channel = rows.channels[index]
         for i in range(channel.first + team.lane(), channel.last, team.size()):
-            team.add(sums, keys[i], amounts[i])
+            team.add(sums, keys[i], weighted_targets[i])
         if stats.n_channels > 1 + int32(BY_CLASS):
             n_arrangements = min(stats.n_channels, int32(_MAX_CATEGORY_ORDERS))
     team.sync()
@@ -139,32 +145,27 @@ def _arrange_categories(
             else:
                 mean = float64(sums[code] >> stats.packed_bits) / float64(weights[code])
                 order = team.to_bits(mean)
-            present[n_present + earlier] = (order & -_CODES) | code
+            present[n_present + earlier] = category_key(order, code)
         n_present += n_new
     team.sync()
 
     if BY_CLASS:
         if not RANDOM_CUTS:
             if rules.doubts_categories and n_present > _FEW_CATEGORIES:
-                tells = _explains_enough(weights, sums, high, n_present, rows.n, stats.weight)
+                is_informative = _explains_enough(
+                    weights, sums, high, n_present, rows.n, stats.weight
+                )
                 team.sync()  # every lane has read the sums, which are reused next
-                if not tells:
+                if not is_informative:
                     return Span(low, high, high, NONE_MISSING, 1)
 
     places = sums
     for i in range(team.lane(), n_present, team.size()):
-        places[present[i] & (_CODES - 1)] = count_up_to(present, n_present, present[i])
+        places[code_of(present[i])] = count_up_to(present, n_present, present[i])
     team.sync()
     for i in range(team.lane(), rows.n, team.size()):
         keys[i] = uint16(places[keys[i]])
     return Span(1, n_present, n_present, NONE_MISSING, n_arrangements)
-
-
-def count_up_to(values: Int64s, n: Int32, limit: Int64) -> Int64:
-    count = int64(0)
-    for i in range(n):
-        count += int64(values[i] <= limit)
-    return count
 
 
 def load_keys(
@@ -177,7 +178,7 @@ def load_keys(
     noise: UInt64,
     keys: UInt16s,
 ) -> Span:
-    """The feature is constant in this node if `low == high`."""
+    """Collective: fill `keys` and return their range. `low == high` for a constant feature."""
     _gather(table, rows, feature, keys)
     # Apart from the gather, since a CPU does this loop many keys at a time.
     lowest = uint16(0xFFFF)

@@ -3,19 +3,10 @@
 from ...backend import team
 from ...backend.dialect import Float64, Int32, Int64, Int64s, float64, int32, int64
 from ..numeric.arithmetic import clip, exponent_above, log, power_of_two
-from ..tree.criterion import as_impurity, side_score, term
+from ..tree.criterion import BY_CLASS, LOGARITHMIC, side_score, term
 from ..tree.flat import IN_EXTRAS, leaf_link
-from .records import (
-    BY_CLASS,
-    LOGARITHMIC,
-    Grown,
-    Region,
-    Rows,
-    Rules,
-    Stats,
-    Targets,
-    Workspace,
-)
+from .impurity import as_impurity
+from .records import GrownNode, Region, Rows, Rules, Stats, Targets, Workspace
 from .statistics import SUM_BITS, target_of
 
 _MEAN, _DEVIANCE = 0, 1
@@ -31,13 +22,15 @@ def write_node(
     n_words: Int32,
     impurity: Float64,
 ) -> None:
+    """Write a split or a leaf into the node's slot."""
     if team.lane() == 0:
         weight = float64(stats.weight) * stats.weight_unit * rules.weight_scale
-        work.slots[region.slot] = Grown(value, link, impurity, weight, region.n)
+        work.slots[region.slot] = GrownNode(value, link, impurity, weight, region.n)
         work.marks[region.slot] = 1 + n_words
 
 
 def _deviance(value: Float64, mean: Float64) -> Float64:
+    """One row's squared error, or its term of the Poisson deviance."""
     if LOGARITHMIC:
         return value * log(value / mean) if value > 0 and mean > 0 else float64(0)
     return (value - mean) * (value - mean)
@@ -46,7 +39,10 @@ def _deviance(value: Float64, mean: Float64) -> Float64:
 def _average(
     targets: Targets, rows: Rows, stats: Stats, output: Int32, what: Int32, centre: Float64
 ) -> Float64:
-    """A weighted mean in fixed point: one pass finds the scale, and a second one sums."""
+    """The weighted mean of a target's differences, or deviances, from `centre`.
+
+    It is in fixed point: one pass finds the scale, and a second one sums.
+    """
     scale = float64(0)
     total = int64(0)
     for _ in range(2):
@@ -72,6 +68,7 @@ def _write_entry(entries: Int64s, index: Int32, output: Int32, value: Float64) -
 def write_leaf(
     targets: Targets, rules: Rules, work: Workspace, region: Region, rows: Rows, stats: Stats
 ) -> None:
+    """Collective: make the node a leaf, with its class shares or its targets' means."""
     offset = region.first * work.leaf_words_per_item
     entries = team.tail(work.extras, offset)
     n_entries = stats.n_channels

@@ -1,7 +1,9 @@
-"""The steps at which a crew adds up what each member has found in its own rows.
+"""Sums histograms and row counts over the workers of a cluster, between a round's launches.
 
-All members then search the same histograms, and so grow the same trees.
+All workers then search the same histograms, and so grow the same trees.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,12 @@ from ...backend import Device
 from ..collective import Communicator
 from ..numeric.runs import enumerate_runs
 from .records import STRIDE, Job, Pair, Progress
+from .views import n_summed_children, store_index
 
 
 class HistogramAllreduce:
+    """The collective steps of a round. Each method is one."""
+
     def __init__(self, device: Device, job: Job, comm: Communicator) -> None:
         self.device, self.job, self.comm = device, job, comm
         feature, bin_ = enumerate_runs(device.to_host(job.table.n_bins))
@@ -22,29 +27,32 @@ class HistogramAllreduce:
         return self.device.records_to_host(Progress, self.job.work.progress)
 
     def count_roots(self) -> None:
+        """Add up the workers' counts of the rows in each root."""
         progress = self._progress()
         self._count(progress, progress["n_nodes"])
 
     def count_children(self) -> None:
+        """Add up the workers' counts of the rows in the last step's children."""
         progress = self._progress()
         self._count(progress, 2 * progress["n_pairs"])
 
     def _count(self, progress: np.ndarray, n_new: np.ndarray) -> None:
         """Add up the rows of each tree's newest nodes."""
+        place: Any
         layout, (place, age) = self.job.layout, enumerate_runs(n_new)
         if len(place):
-            round_, wave = divmod(int(self.device.to_host(self.job.clock)[0]) - 1, layout.n_waves)
-            trees = round_ * layout.n_outputs + wave * layout.wave_size + place
+            trees = store_index(layout, place, int(self.device.to_host(self.job.clock)[0]) - 1)
             nodes = trees * layout.max_nodes + progress["n_nodes"][place] - 1 - age
             n_rows = self.job.store.n_rows.reshape(-1)
             self.comm.allreduce_in_place(self.device, n_rows, self.device.to_device(nodes))
 
     def add_histograms(self) -> None:
-        """Only the cells that are bins travel, of the children that were summed."""
+        """Add up the workers' partial histograms. Only the summed children's used bins travel."""
         device, layout = self.device, self.job.layout
-        pairs = device.records_to_host(Pair, self.job.work.pairs).reshape(layout.wave_size, 1, -1)
+        pairs: Any = device.records_to_host(Pair, self.job.work.pairs)
+        pairs = pairs.reshape(layout.wave_size, 1, -1)
         is_live = np.arange(layout.width) < self._progress()["n_pairs"][:, None, None]
-        n_summed = np.where(pairs["inherits"], 1, pairs["n_children"]) * pairs["is_searched"]
+        n_summed = n_summed_children(pairs["is_searched"], pairs["inherits"], pairs["n_children"])
         summed = np.flatnonzero(is_live & (np.arange(2)[:, None] < n_summed))
         if len(summed):
             partials = self.job.work.partials.reshape(-1, layout.n_copies, layout.n_cells)

@@ -1,7 +1,7 @@
 """Finds a node's best cut in the histogram of one feature.
 
-Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends
-the places up to its own to the left. Merits are those of `growth.merits`.
+Bins are visited in an order of *places*: numbers by size, categories by their mean. A cut sends the
+places up to its own to the left. `tree.gain` describes the packed gains that rank the cuts.
 """
 
 from typing import NamedTuple
@@ -20,10 +20,9 @@ from ...backend.dialect import (
     int64,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.records import BY_CLASS
 from ..numeric.arithmetic import clip
-from ..tree.criterion import side_score, term
-from ..tree.gain import NO_CUT
+from ..tree.criterion import BY_CLASS, side_score, term
+from ..tree.gain import NO_CUT, pack_gain
 from .records import LOW_HALF, PACKED, Rules
 
 #: A gain below this share of the node's score is rounding error.
@@ -31,7 +30,7 @@ _NOISE = float64(1e-13)
 
 
 class Search(NamedTuple):
-    """One feature of one node. Values are in the tree's integer units."""
+    """One feature's histogram in one node, and its limits, in the tree's integer units."""
 
     cells: Int64s
     per_plane: Int64
@@ -40,12 +39,14 @@ class Search(NamedTuple):
     lower: Float64
     upper: Float64
     penalty: Float64
-    direction: Int32
-    #: 0 in the root, which knows its own.
+    constraint: Int32
+    #: For `min_weight_fraction`. It is 0 in the root, which uses its own weight.
     root_weight: Int64
 
 
 class Places(NamedTuple):
+    """The order in which a feature's bins are visited, and the side of missing values."""
+
     #: Each place's bin if `is_listed`; else it is the place plus 1.
     bins: Int32s
     is_listed: Bool
@@ -53,52 +54,60 @@ class Places(NamedTuple):
     missing_left: Bool
 
 
-class Tally(NamedTuple):
-    """Sums left of each cut. Only lane `place % size` writes an entry."""
+class LeftSums(NamedTuple):
+    """The sums left of each cut, and its gain. Only lane `place % size` writes an entry."""
 
-    amounts: Int64s
-    masses: Int64s
-    merits: Int64s
+    sums: Int64s
+    hessians: Int64s
+    packed_gains: Int64s
 
 
-class Totals(NamedTuple):
-    residual: Int64
-    mass: Int64
+class GradientSums(NamedTuple):
+    """The sums over some rows of the residuals (negative gradients) and of the hessians.
+
+    In a classifying tree they are the weights of one class and of all classes.
+    """
+
+    sum_residuals: Int64
+    sum_hessians: Int64
 
 
 class Found(NamedTuple):
-    merit: Int64
-    totals: Totals
+    """A feature's best cut, and the node's sums and weight."""
+
+    packed_gain: Int64
+    node_sums: GradientSums
     weight: Int64
 
 
-def totals_at(search: Search, bin_: Int32, favourite: Int32) -> Totals:
-    """By class, the residual is the weight of class `favourite`."""
+def sums_at(search: Search, bin_: Int32, main_class: Int32) -> GradientSums:
+    """One bin's sums. In a classifying tree, the residuals are the weight of `main_class`."""
     first = search.cells[bin_]
     if BY_CLASS:
         for plane in range(1, search.n_planes):
             first += search.cells[plane * search.per_plane + bin_]
-        return Totals(search.cells[favourite * search.per_plane + bin_], first)
+        return GradientSums(search.cells[main_class * search.per_plane + bin_], first)
     if PACKED:
-        return Totals(first >> 32, first & LOW_HALF)
-    return Totals(first, search.cells[search.per_plane + bin_])
+        return GradientSums(first >> 32, first & LOW_HALF)
+    return GradientSums(first, search.cells[search.per_plane + bin_])
 
 
-def left_of(tally: Tally, place: Int32) -> Totals:
+def left_of(left_sums: LeftSums, place: Int32) -> GradientSums:
+    """The sums left of the cut at this place."""
     if PACKED:
-        return Totals(tally.amounts[place] >> 32, tally.amounts[place] & LOW_HALF)
-    return Totals(tally.amounts[place], tally.masses[place])
+        return GradientSums(left_sums.sums[place] >> 32, left_sums.sums[place] & LOW_HALF)
+    return GradientSums(left_sums.sums[place], left_sums.hessians[place])
 
 
-def value_of(search: Search, residual: Int64, mass: Int64) -> Float64:
+def value_of(search: Search, sum_residuals: Int64, sum_hessians: Int64) -> Float64:
     """The Newton step, held within the node's bounds."""
-    step = float64(residual) / (float64(max(mass, int64(1))) + search.penalty)
+    step = float64(sum_residuals) / (float64(max(sum_hessians, int64(1))) + search.penalty)
     return clip(step, search.lower, search.upper)
 
 
-def _score(search: Search, residual: Int64, mass: Int64, value: Float64) -> Float64:
+def _score(search: Search, sum_residuals: Int64, sum_hessians: Int64, value: Float64) -> Float64:
     """Twice the fall in loss that this value brings, to second order."""
-    return value * (2 * float64(residual) - (float64(mass) + search.penalty) * value)
+    return value * (2 * float64(sum_residuals) - (float64(sum_hessians) + search.penalty) * value)
 
 
 def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
@@ -118,7 +127,7 @@ def _running_sums(cells: Int64s, n: Int32, start: Int64, sums: Int64s) -> Int64:
 
 
 def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> Int64:
-    """Return the total, which counts missing values on whichever side they are."""
+    """Write one plane's sum left of each cut. Return its total, missing values included."""
     cells = team.tail(search.cells, plane * search.per_plane)
     missing = int64(0) if places.is_listed else cells[0]
     ordered = team.tail(cells, 1)
@@ -130,101 +139,117 @@ def _accumulate(search: Search, plane: Int32, places: Places, sums: Int64s) -> I
     return total if places.missing_left else total + missing
 
 
-def _merit(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
-    return (team.to_bits(gain) | 0xFFFF) - place if is_valid else int64(NO_CUT)
+def _pack_if_valid(gain: Float64, place: Int32, is_valid: Bool) -> Int64:
+    return pack_gain(gain, place) if is_valid else int64(NO_CUT)
 
 
-def own_score(search: Search, totals: Totals) -> Float64:
-    value = value_of(search, totals.residual, totals.mass)
-    return _score(search, totals.residual, totals.mass, value)
+def own_score(search: Search, node_sums: GradientSums) -> Float64:
+    """The score of the node if it is not split."""
+    value = value_of(search, node_sums.sum_residuals, node_sums.sum_hessians)
+    return _score(search, node_sums.sum_residuals, node_sums.sum_hessians, value)
 
 
-def _score_residuals(search: Search, places: Places, tally: Tally) -> Totals:
-    first = _accumulate(search, 0, places, tally.amounts)
+def _score_residuals(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
+    """Write each cut's gain in the second-order loss. Return the node's sums."""
+    first = _accumulate(search, 0, places, left_sums.sums)
     if PACKED:
-        totals = Totals(first >> 32, first & LOW_HALF)
+        node_sums = GradientSums(first >> 32, first & LOW_HALF)
     else:
-        totals = Totals(first, _accumulate(search, 1, places, tally.masses))
-    own = own_score(search, totals)
-    # With this mass on the left, only missing values go right, and no constraint orders those.
-    present = int64(0) if places.missing_left else totals.mass - totals_at(search, 0, 0).mass
+        node_sums = GradientSums(first, _accumulate(search, 1, places, left_sums.hessians))
+    own = own_score(search, node_sums)
+    # With this hessian on the left, only missing values go right, and no constraint orders those.
+    present = (
+        int64(0)
+        if places.missing_left
+        else node_sums.sum_hessians - sums_at(search, 0, 0).sum_hessians
+    )
     for place in range(team.lane(), places.n, team.size()):
-        left = left_of(tally, place)
-        right = Totals(totals.residual - left.residual, totals.mass - left.mass)
-        left_value = value_of(search, left.residual, left.mass)
-        right_value = value_of(search, right.residual, right.mass)
-        score = _score(search, left.residual, left.mass, left_value)
-        gain = score + _score(search, right.residual, right.mass, right_value) - own
-        is_valid = (left.mass > 0) & (right.mass > 0)
-        rise = (right_value - left_value) * float64(search.direction)
-        is_valid &= (rise >= 0) | (left.mass == present)
+        left = left_of(left_sums, place)
+        right = GradientSums(
+            node_sums.sum_residuals - left.sum_residuals, node_sums.sum_hessians - left.sum_hessians
+        )
+        left_value = value_of(search, left.sum_residuals, left.sum_hessians)
+        right_value = value_of(search, right.sum_residuals, right.sum_hessians)
+        score = _score(search, left.sum_residuals, left.sum_hessians, left_value)
+        gain = score + _score(search, right.sum_residuals, right.sum_hessians, right_value) - own
+        is_valid = (left.sum_hessians > 0) & (right.sum_hessians > 0)
+        rise = (right_value - left_value) * float64(search.constraint)
+        is_valid &= (rise >= 0) | (left.sum_hessians == present)
         gain = gain if gain > own * _NOISE and gain > 0 else float64(0)
-        tally.merits[place] = _merit(gain, place, is_valid)
-    return totals
+        left_sums.packed_gains[place] = _pack_if_valid(gain, place, is_valid)
+    return node_sums
 
 
-def _score_classes(search: Search, places: Places, tally: Tally) -> Totals:
+def _score_classes(search: Search, places: Places, left_sums: LeftSums) -> GradientSums:
+    """Write each cut's gain in Gini or entropy. Return the node's weight, as its hessians."""
     left_terms = team.scratch(float64, N_BINS)
     right_terms = team.scratch(float64, N_BINS)
     for place in range(team.lane(), places.n, team.size()):
-        tally.masses[place] = 0
+        left_sums.hessians[place] = 0
         left_terms[place] = 0
         right_terms[place] = 0
-    mass = int64(0)
+    weight = int64(0)
     terms = float64(0)
     n_present = int32(0)
     for plane in range(search.n_planes):
-        total = _accumulate(search, plane, places, tally.amounts)
+        total = _accumulate(search, plane, places, left_sums.sums)
         if total > 0:
             n_present += 1
-            mass += total
+            weight += total
             terms += term(float64(total))
             for place in range(team.lane(), places.n, team.size()):
-                tally.masses[place] += tally.amounts[place]
-                left_terms[place] += term(float64(tally.amounts[place]))
-                right_terms[place] += term(float64(total - tally.amounts[place]))
-    own = side_score(terms, float64(mass), float64(mass))
+                left_sums.hessians[place] += left_sums.sums[place]
+                left_terms[place] += term(float64(left_sums.sums[place]))
+                right_terms[place] += term(float64(total - left_sums.sums[place]))
+    own = side_score(terms, float64(weight), float64(weight))
     for place in range(team.lane(), places.n, team.size()):
-        left = float64(tally.masses[place])
-        right = float64(mass - tally.masses[place])
+        left = float64(left_sums.hessians[place])
+        right = float64(weight - left_sums.hessians[place])
         score = side_score(left_terms[place], left, left) + side_score(
             right_terms[place], right, right
         )
         gain = score - own if score > own else float64(0)
-        tally.merits[place] = _merit(gain, place, (left > 0) & (right > 0) & (n_present > 1))
-    return Totals(0, mass)
+        left_sums.packed_gains[place] = _pack_if_valid(
+            gain, place, (left > 0) & (right > 0) & (n_present > 1)
+        )
+    return GradientSums(0, weight)
 
 
-def _forbid_small_leaves(search: Search, places: Places, tally: Tally, mass: Int64) -> Int64:
-    """Return the node's weight."""
+def _forbid_small_leaves(
+    search: Search, places: Places, left_sums: LeftSums, sum_hessians: Int64
+) -> Int64:
+    """Rule out cuts that leave a side too few rows or too little weight; return the weight."""
     sizes = team.scratch(int64, N_BINS)
     rules = search.rules
     total = _accumulate(search, search.n_planes, places, sizes)
     count_mask = (int64(1) << rules.count_bits) - 1
-    weight = total >> rules.count_bits if rules.weighs_apart else mass
+    weight = total >> rules.count_bits if rules.weighs_apart else sum_hessians
     whole = search.root_weight if search.root_weight > 0 else weight
     needed = rules.min_weight_fraction * float64(whole)
     for place in range(team.lane(), places.n, team.size()):
         n_left = sizes[place] & count_mask
         left = (
-            sizes[place] >> rules.count_bits if rules.weighs_apart else left_of(tally, place).mass
+            sizes[place] >> rules.count_bits
+            if rules.weighs_apart
+            else left_of(left_sums, place).sum_hessians
         )
         is_large = min(n_left, (total & count_mask) - n_left) >= rules.min_rows_leaf
         is_large |= count_mask == 0
         is_large &= float64(min(left, weight - left)) >= needed
-        tally.merits[place] = tally.merits[place] if is_large else int64(NO_CUT)
+        left_sums.packed_gains[place] = left_sums.packed_gains[place] if is_large else int64(NO_CUT)
     return weight
 
 
-def best_cut(search: Search, places: Places, tally: Tally) -> Found:
+def best_cut(search: Search, places: Places, left_sums: LeftSums) -> Found:
+    """Collective: the best valid cut with the bins in this order."""
     if BY_CLASS:
-        totals = _score_classes(search, places, tally)
+        node_sums = _score_classes(search, places, left_sums)
     else:
-        totals = _score_residuals(search, places, tally)
-    weight = totals.mass
+        node_sums = _score_residuals(search, places, left_sums)
+    weight = node_sums.sum_hessians
     if search.rules.has_sizes:
-        weight = _forbid_small_leaves(search, places, tally, totals.mass)
+        weight = _forbid_small_leaves(search, places, left_sums, node_sums.sum_hessians)
     best = int64(NO_CUT)
     for place in range(team.lane(), places.n, team.size()):
-        best = max(best, tally.merits[place])
-    return Found(team.max(best), totals, weight)
+        best = max(best, left_sums.packed_gains[place])
+    return Found(team.max(best), node_sums, weight)

@@ -1,4 +1,4 @@
-"""Directs the kernels: lays out a job on a device, and lists the launches of a round."""
+"""Allocates the histogram grower's memory on a device, and lists the launches of a round."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,24 @@ from ..collective import LOCAL, Communicator
 from ..data.bins import N_BINS, Binned
 from ..numeric.random import shuffled_orders
 from ..tree.limits import Limits
-from . import frontier, rows
+from . import frontier, partition
 from .allreduce import HistogramAllreduce
 from .histograms import AHEAD, BUILD_HISTOGRAMS
 from .layout import bytes_per_node, plan_layout
-from .records import Bud, Inputs, Job, Pair, Progress, Rules, Scale, Split, Store, Waiting, Work
-from .search import SEARCH_CHILDREN
+from .records import (
+    Inputs,
+    Job,
+    Pair,
+    ParentInfo,
+    Progress,
+    Rules,
+    Scale,
+    Split,
+    Store,
+    Waiting,
+    Work,
+)
+from .splitting import SEARCH_CHILDREN
 
 #: What a round is made of: launches, and Python between them where it cannot be avoided.
 type Step = Launch | Callable[[], None]
@@ -29,7 +41,7 @@ _MAX_FIXED_STEPS, _MAX_FIXED_LEVELS, _STEPS_PER_LOOK = 256, 16, 8
 
 @dataclass(frozen=True)
 class Statistics:
-    """What the histograms hold. See `records`."""
+    """What the histograms hold: sums of gradients or of class weights. See `records`."""
 
     n_outputs: int = 1
     #: If not 0, trees classify, by Gini or by entropy.
@@ -37,7 +49,7 @@ class Statistics:
     entropy: bool = False
     packed: bool = False
     count_bits: int = 32
-    #: The weights in `Inputs.sizes` are the rows' own, not their masses.
+    #: The weights in `Inputs.sizes` are the rows' own, not their hessians.
     weighs_apart: bool = False
     #: Whether the weights of leaves must be summed from `Inputs.sizes`, as rows differ in weight.
     weighted: bool = False
@@ -45,6 +57,7 @@ class Statistics:
 
 
 def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
+    """Run the steps in order, `times` over. Consecutive launches are replayed together."""
     groups = groupby(steps, lambda step: isinstance(step, Launch))
     runs: list[tuple[bool, list[Any]]] = [(key, list(each)) for key, each in groups]
     if len(runs) == 1 and runs[0][0]:
@@ -62,7 +75,10 @@ def run_steps(device: Device, steps: Sequence[Step], times: int = 1) -> None:
 def _drawing_orders(
     device: Device, table: Binned, n_drawn: int, comm: Communicator
 ) -> tuple[np.ndarray, int]:
-    """A node cannot draw again, so it draws its share of the columns that are not constant."""
+    """The shuffled orders in which nodes draw features, and how many they draw.
+
+    A node cannot draw again, so it draws its share of the columns that are not constant.
+    """
     varies = np.ones(table.n_features, bool)
     if n_drawn < table.n_features:
         fitted = table.by_column[:, : table.n_fitted]
@@ -77,7 +93,9 @@ def _drawing_orders(
     return orders, max(round(n_drawn * varies.mean()), 1)
 
 
-class LevelGrower:
+class HistGrower:
+    """Grows each round's trees on the device, and stores them until they are collected."""
+
     def __init__(
         self,
         device: Device,
@@ -110,7 +128,9 @@ class LevelGrower:
             min_gain=limits.min_impurity_decrease,
             ccp_alpha=limits.ccp_alpha,
             max_value=statistics.max_value,
-            directions=device.to_device(free if limits.directions is None else limits.directions),
+            monotonic_cst=device.to_device(
+                free if limits.monotonic_cst is None else limits.monotonic_cst
+            ),
             has_sizes=limits.min_rows_leaf > 1 or limits.min_weight_fraction_leaf > 0,
             count_bits=statistics.count_bits,
             weighs_apart=statistics.weighs_apart,
@@ -126,7 +146,7 @@ class LevelGrower:
             table,
             rules,
             Inputs(
-                amounts=xp.empty((n_outputs, 2, table.n_rows), np.int64),
+                gradient_pairs=xp.empty((n_outputs, 2, table.n_rows), np.int64),
                 scales=device.empty_records(Scale, n_outputs),
                 keys=xp.zeros(self.capacity, np.uint64),
                 **inputs,
@@ -144,9 +164,9 @@ class LevelGrower:
         return Work(
             progress=records(Progress, n_trees),
             pairs=records(Pair, n_trees * layout.width),
-            buds=records(Bud, n_nodes),
+            parent_infos=records(ParentInfo, n_nodes),
             slots=xp.empty(n_nodes, np.int32),
-            worth=xp.empty(n_nodes, np.float64),
+            subtree_gains=xp.empty(n_nodes, np.float64),
             queue=records(Waiting, n_trees * layout.max_queued),
             candidates=records(Split, 2 * n_trees * layout.width * layout.n_search_groups),
             items=xp.empty(2 * n_trees * n_rows + AHEAD, np.int32),
@@ -171,8 +191,11 @@ class LevelGrower:
         """A launch of a kernel that takes the job and then `more`."""
         return self.device.prepare(kernel, n_tasks, self.job, *more, **self.options, **options)
 
-    def round(self, scores: rows.Scores, revalue: Sequence[Launch] = ()) -> list[Step]:
-        """Grows a tree per output and adds it to `scores`, once `revalue` has set its leaves."""
+    def round(self, scores: partition.Scores, update_leaves: Sequence[Launch] = ()) -> list[Step]:
+        """List the steps that grow a tree per output and add it to `scores`.
+
+        `update_leaves` may replace the leaves' values before they are added.
+        """
         layout, rules = self.layout, self.job.rules
         n_trees, n_blocks = layout.wave_size, layout.wave_size * layout.n_blocks
         n_shares = n_blocks * layout.n_node_teams
@@ -184,7 +207,7 @@ class LevelGrower:
             examine.insert(0, self.prepare(BUILD_HISTOGRAMS, n_sums))
         split: list[Step] = [
             self.prepare(frontier.CHOOSE_SPLITS, n_trees),
-            self.prepare(rows.PARTITION_ROWS, n_shares),
+            self.prepare(partition.PARTITION_ROWS, n_shares),
         ]
         n_steps = layout.max_nodes // 2
         is_bounded = rules.max_leaves and n_steps <= _MAX_FIXED_STEPS
@@ -192,22 +215,22 @@ class LevelGrower:
             n_steps = min(n_steps, rules.max_depth)
             is_bounded = n_steps <= _MAX_FIXED_LEVELS
         wave: list[Step] = [
-            self.prepare(frontier.SOW_TREES, n_trees),
-            self.prepare(rows.PLANT_ROWS, n_blocks),
+            self.prepare(frontier.INIT_ROOTS, n_trees),
+            self.prepare(partition.INIT_ROWS, n_blocks),
         ]
         if self.comm.size > 1:
-            pooling = HistogramAllreduce(self.device, self.job, self.comm)
-            wave.append(pooling.count_roots)
-            examine.insert(1, pooling.add_histograms)
-            split.append(pooling.count_children)
+            allreduce = HistogramAllreduce(self.device, self.job, self.comm)
+            wave.append(allreduce.count_roots)
+            examine.insert(1, allreduce.add_histograms)
+            split.append(allreduce.count_children)
         if is_bounded:
             wave += (examine + split) * max(n_steps, 1)
         else:
             wave.append(lambda: self._until_finished(examine + split))
         wave.append(self.prepare(frontier.CLOSE_TREES, n_trees))
         if layout.n_sums:
-            wave.append(self.prepare(rows.SUM_LEAVES, n_shares))
-        wave += [*revalue, self.prepare(rows.ADD_LEAVES, n_shares, scores)]
+            wave.append(self.prepare(partition.SUM_LEAVES, n_shares))
+        wave += [*update_leaves, self.prepare(partition.ADD_LEAVES, n_shares, scores)]
         return wave * layout.n_waves
 
     def _until_finished(self, step: list[Step]) -> None:

@@ -43,7 +43,7 @@ _MIN_TASK_WALKS = 400_000
 _FULL = BYTE_VALUES - 1
 
 
-def _deal_out(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+def _group_keys(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
     """Each feature's distinct keys go, in order, into groups of at most `size`.
 
     Return each key's group and place in it, and each group's feature.
@@ -56,13 +56,13 @@ def _deal_out(features: Any, keys: np.ndarray, size: int) -> tuple[np.ndarray, .
 
 
 def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
-    """Also each node's column, cut and mask, of which a leaf's send no row right."""
+    """The encoding, and each node's column, cut and mask. A leaf's send no row right."""
     links, words = trees.links, trees.nodes[:, 0]
     columns, cuts, masks = tests = np.repeat([[0], [_FULL], [_FULL]], len(links), axis=1)
 
     numeric = np.flatnonzero((links >= 0) & ~in_extras(links))
     thresholds = rounded_down(words[numeric].view(np.float64), dtype)
-    ladder, rung, ladder_features = _deal_out(feature_of(links[numeric]), thresholds, _FULL)
+    ladder, rung, ladder_features = _group_keys(feature_of(links[numeric]), thresholds, _FULL)
     ladders = np.full((len(ladder_features), LADDER_SIZE), np.inf, dtype)
     ladders[ladder, GROUP + rung] = thresholds
     ladders[:, :GROUP] = ladders[:, 2 * GROUP - 1 : -GROUP : GROUP]
@@ -73,7 +73,7 @@ def _encode_splits(trees: Trees, dtype: Any) -> tuple[Encoding, Any]:
     listed = np.flatnonzero((links >= 0) & in_extras(links))
     goes_right = ~subset_members(trees, listed)
     keys = np.packbits(goes_right, axis=1).view(f"V{BYTE_VALUES // 8}")[:, 0]
-    lookup, bit, lookup_features = _deal_out(feature_of(links[listed]), keys, 8)
+    lookup, bit, lookup_features = _group_keys(feature_of(links[listed]), keys, 8)
     bits = np.zeros((len(lookup_features), 8, BYTE_VALUES), bool)
     bits[lookup, bit] = goes_right
     columns[listed], cuts[listed], masks[listed] = 2 * len(ladders) + lookup, 0, 1 << bit
@@ -97,7 +97,7 @@ def _choose_depths(trees: Trees, tree: np.ndarray, depths: np.ndarray) -> tuple[
 def _label_nodes(
     trees: Trees, tree: np.ndarray, levels: list[np.ndarray], sifted: np.ndarray
 ) -> np.ndarray:
-    """Sifting gives out the first labels. Each stepped split's children get the next two."""
+    """Each node's label. Sifting gives out the first; a stepped split's children the next two."""
     stepped = (trees.links >= 0) & ~sifted
     sifts_before, steps_before = run_starts(sifted), run_starts(stepped)
     first, last = trees.starts[tree], trees.starts[tree + 1]
@@ -114,7 +114,7 @@ def _label_nodes(
 
 
 def _write(trees: Trees, dtype: Any) -> Program | None:
-    """None if the walk would be faster."""
+    """The trees as a `Program`, or None if the walk would be faster."""
     n_nodes = np.diff(trees.starts)
     if n_nodes.max() > _MAX_TREE_NODES:
         return None
@@ -162,7 +162,7 @@ def _write(trees: Trees, dtype: Any) -> Program | None:
 
 
 def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Program | None:
-    """None if the walk is the faster way for this many rows of floats."""
+    """The trees' cached `Program`, or None if the walk is faster for this many rows."""
     if not device.solo or n_rows < _MIN_ROWS:
         return None
     # It is written once the walks so far have taken about as long as writing it will.
@@ -174,7 +174,7 @@ def tiled_program(device: Device, trees: Trees, n_rows: int, dtype: Any) -> Prog
 
 
 def add_by_tiles(device: Device, program: Program, X: np.ndarray, sums: np.ndarray) -> None:
-    """X holds floats, by row or by column."""
+    """Add each row's leaf values to `sums`. X holds floats, by row or by column."""
     n_rows, n_features = X.shape
     n_tasks = n_rows * (program.n_trees + program.encoding.n_ladders) // _MIN_TASK_WALKS + 1
     if n_tasks > 1:

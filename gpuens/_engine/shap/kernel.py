@@ -8,7 +8,7 @@ path's splits on j (o = 1) or not (o = 0). The leaf then gives feature i its val
 For d distinct features that is a polynomial of degree d - 1, which (d + 1) // 2 Gauss points
 integrate exactly. Every factor is positive, so nothing cancels at any depth.
 
-A task takes a tile of rows through a *grove* of trees.
+A task takes a tile of rows through a block of trees.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -41,6 +41,8 @@ _VECTORS_FROM_ROWS = 3
 
 
 class Model(NamedTuple):
+    """The trees, their leaves' values and the quadrature rules, on the device."""
+
     nodes: Nodes
     extras: Int64s
     depths: Int32s
@@ -52,12 +54,14 @@ class Model(NamedTuple):
     #: The rule of q points starts at q (q - 1) / 2.
     points: Float64s
     point_weights: Float64s
-    #: Each grove's first node, from the launch's first grove on.
-    groves: Int64s
+    #: Each block's first node, from the launch's first block on.
+    tree_blocks: Int64s
     n_outputs: Int64
 
 
 class Edge(NamedTuple):
+    """One step of the path from the root to the current node."""
+
     #: Where it leads. Edge 0 leads to the root, and has no feature.
     node: Int64
     feature: Int64
@@ -66,7 +70,7 @@ class Edge(NamedTuple):
 
 
 class Work(NamedTuple):
-    """But for X, each array has a part per task."""
+    """The rows, and each task's path and results. Every array but X has a part per task."""
 
     X: Values
     n_rows: Int64
@@ -79,11 +83,11 @@ class Work(NamedTuple):
     width: Int64
     follows: UInt8s  # (n_levels, TILE): o
     products: Float64s  # (width, TILE), by point
-    shares: Float64s  # (n_features, n_outputs, TILE), zero at the start
+    contributions: Float64s  # (n_features, n_outputs, TILE), zero at the start
 
 
 class Stretch(NamedTuple):
-    """The nodes of each grove that one launch takes. Where a task stands is all in `Work`."""
+    """The nodes of each block that one launch takes. Where a task stands is all in `Work`."""
 
     first: Int64
     n: Int64
@@ -103,11 +107,12 @@ def _part_of(work: Work, model: Model, task: Int32) -> Work:
         work.width,
         team.tail(work.follows, levels * TILE),
         team.tail(work.products, task * work.width * TILE),
-        team.tail(work.shares, task * work.n_features * model.n_outputs * TILE),
+        team.tail(work.contributions, task * work.n_features * model.n_outputs * TILE),
     )
 
 
 def _descend(model: Model, work: Work, node: Int64, depth: Int64) -> None:
+    """Extend the path to `node`, and record which rows follow it."""
     parent = work.path[depth - 1].node
     split = model.nodes[parent]
     feature = feature_of(split.link)
@@ -136,22 +141,24 @@ def _descend(model: Model, work: Work, node: Int64, depth: Int64) -> None:
 
 
 def _factor(share: Float64, t: Float64, follows: Bool) -> Float64:
+    """One feature's factor of the integrand, z (1 - t) + o t."""
     return share * (1 - t) + (t if follows else float64(0))
 
 
-def _claim(share: Float64, t: Float64, follows: Bool) -> Float64:
+def _coefficient(share: Float64, t: Float64, follows: Bool) -> Float64:
     """(o - z) over the feature's own factor."""
     if follows:
         return (1 - share) / _factor(share, t, True)
     return 1 / (t - 1)
 
 
-def _shares_of(model: Model, work: Work, feature: Int64, entry: Int64) -> Float64s:
-    return team.tail(work.shares, (feature * model.n_outputs + model.outputs[entry]) * TILE)
+def _contributions_of(model: Model, work: Work, feature: Int64, entry: Int64) -> Float64s:
+    return team.tail(work.contributions, (feature * model.n_outputs + model.outputs[entry]) * TILE)
 
 
 @vectorized(1)
 def _credit_by_lane(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
+    """Add a leaf's contribution to each feature on its path, with a lane for each row."""
     n_points = (int64(lasts[0]) + 1) >> 1
     rule = (n_points * (n_points - 1)) >> 1
     for row in range(team.lane(), work.n_rows, team.size()):
@@ -168,11 +175,11 @@ def _credit_by_lane(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> Non
             follows = work.follows[int64(lasts[index]) * TILE + row] != 0
             total = float64(0)
             for point in range(n_points):
-                claim = _claim(edge.share, model.points[rule + point], follows)
-                total += work.products[point * TILE + row] * claim
+                coefficient = _coefficient(edge.share, model.points[rule + point], follows)
+                total += work.products[point * TILE + row] * coefficient
             for entry in range(model.first_entries[leaf], model.first_entries[leaf + 1]):
-                shares = _shares_of(model, work, edge.feature, entry)
-                shares[row] += total * model.values[entry]
+                contributions = _contributions_of(model, work, edge.feature, entry)
+                contributions[row] += total * model.values[entry]
 
 
 @vectorized(8)
@@ -190,7 +197,7 @@ def _gather(
 
 
 def _credit_by_vector(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
-    """The twin for one lane with several rows, which share the divisions."""
+    """`_credit_by_lane` for one lane with several rows, which share the divisions."""
     sums = team.scratch(float64, TILE)
     n = (work.n_rows + 7) & -8
     n_points = (int64(lasts[0]) + 1) >> 1
@@ -212,14 +219,14 @@ def _credit_by_vector(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> N
             sums[row] = 0
         for point in range(n_points):
             t = model.points[rule + point]
-            yes = _claim(edge.share, t, True)
+            yes = _coefficient(edge.share, t, True)
             products = team.tail(work.products, point * TILE)
-            _gather(sums, products, follows, n, yes, _claim(edge.share, t, False))
+            _gather(sums, products, follows, n, yes, _coefficient(edge.share, t, False))
         for entry in range(model.first_entries[leaf], model.first_entries[leaf + 1]):
-            shares = _shares_of(model, work, edge.feature, entry)
+            contributions = _contributions_of(model, work, edge.feature, entry)
             value = model.values[entry]
             for row in range(n):
-                shares[row] += sums[row] * value
+                contributions[row] += sums[row] * value
 
 
 def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
@@ -230,13 +237,14 @@ def _credit_leaf(model: Model, work: Work, leaf: Int64, lasts: Int32s) -> None:
     _credit_by_lane(model, work, leaf, lasts)
 
 
-def share_out(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
+def compute_shap_values(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
+    """Add the contributions of a stretch of one block's nodes, for one tile of rows."""
     work = _part_of(whole, model, task)
-    grove = task // whole.n_tiles
+    tree_block = task // whole.n_tiles
     for row in range(team.lane(), work.n_rows, team.size()):
         work.follows[row] = uint8(1)
-    first = model.groves[grove] + stretch.first
-    for node in range(first, min(first + stretch.n, model.groves[grove + 1])):
+    first = model.tree_blocks[tree_block] + stretch.first
+    for node in range(first, min(first + stretch.n, model.tree_blocks[tree_block + 1])):
         depth = int64(model.depths[node])
         if depth > 0:
             _descend(model, work, node, depth)
@@ -249,4 +257,4 @@ def share_out(task: Int32, model: Model, whole: Work, stretch: Stretch) -> None:
             team.sync()
 
 
-SHARE_OUT = Kernel(share_out, lanes=TILE)
+COMPUTE_SHAP_VALUES = Kernel(compute_shap_values, lanes=TILE)

@@ -1,4 +1,8 @@
-"""Prunes finished trees, on the host: to the best few leaves, or by cost and complexity."""
+"""Prunes trees to their best few leaves, or by cost and complexity.
+
+Forests are pruned here, on the host. Boosting calls `subtree_gain` on the device, since it must
+prune before it updates its scores.
+"""
 
 import heapq
 from typing import NamedTuple
@@ -12,8 +16,22 @@ from ...backend.dialect import Bool, Float64, Float64s, Int32, Int32s, Int64, In
 from ..numeric.runs import enumerate_runs, run_starts
 from .flat import IN_EXTRAS, SUBSET_WORDS, Nodes, Trees, distance_of, in_extras, is_leaf, leaf_link
 
+#: An alpha taken from the pruning path must prune its link, despite rounding.
+_ALPHA_SLACK = float64(1 + 1e-9)
+
+
+def subtree_gain(gain: Float64, alpha: Float64, below: Float64) -> Float64:
+    """What the best subtree under a split gains, less `alpha` for each split; 0 if it is pruned.
+
+    This is the step of cost-complexity pruning. `below` is the sum of the children's results.
+    """
+    net = gain - alpha * _ALPHA_SLACK + below
+    return net if net > 0 else float64(0)
+
 
 class Pruning(NamedTuple):
+    """The trees to prune, the limit, and the kernels' results by node."""
+
     nodes: Nodes
     gains: Float64s
     starts: Int64s
@@ -21,12 +39,13 @@ class Pruning(NamedTuple):
     keeps: Int32s
     #: Out: the node itself if it stays, else the new leaf that takes it in.
     owners: Int64s
-    worth: Float64s
+    subtree_gains: Float64s
     max_leaves: Int64
     alpha: Float64
 
 
 def _find_owners(pruning: Pruning, first: Int64, last: Int64) -> None:
+    """Map each node of one tree to itself, or to the ancestor that becomes a leaf."""
     pruning.owners[first] = first
     for node in range(first, last):
         link = pruning.nodes[node].link
@@ -49,7 +68,7 @@ def _push(heap: Int64s, size: Int64, gains: Float64s, node: Int64) -> None:
 
 
 def _drop_top(heap: Int64s, size: Int64, gains: Float64s) -> None:
-    """Walk the hole down to the bottom, and push the last entry in there."""
+    """Remove the heap's top: walk the hole to the bottom, and push the last entry in there."""
     hole = int64(0)
     while 2 * hole + 2 < size:
         child = 2 * hole + 1
@@ -61,6 +80,7 @@ def _drop_top(heap: Int64s, size: Int64, gains: Float64s) -> None:
 
 
 def choose_best_first(task: Int32, pruning: Pruning) -> None:
+    """Keep the splits of one tree that best-first growth to `max_leaves` would make."""
     if team.lane() == 0:
         first = pruning.starts[task]
         heap = team.tail(pruning.owners, first)
@@ -87,33 +107,36 @@ def choose_by_cost(task: Int32, pruning: Pruning) -> None:
         first = pruning.starts[task]
         for node in range(pruning.starts[task + 1] - 1, first - 1, -1):
             link = pruning.nodes[node].link
-            worth = float64(0)
+            net_gain = float64(0)
             if not is_leaf(link):
-                below = pruning.worth[node + 1] + pruning.worth[node + distance_of(link)]
-                worth = pruning.gains[node] - pruning.alpha + below
-            pruning.keeps[node] = 1 if worth > 0 else 0
-            pruning.worth[node] = worth if worth > 0 else float64(0)
+                below = (
+                    pruning.subtree_gains[node + 1]
+                    + pruning.subtree_gains[node + distance_of(link)]
+                )
+                net_gain = subtree_gain(pruning.gains[node], pruning.alpha, below)
+            pruning.keeps[node] = 1 if net_gain > 0 else 0
+            pruning.subtree_gains[node] = net_gain
         _find_owners(pruning, first, pruning.starts[task + 1])
 
 
 _choose_best_first = Kernel(choose_best_first)
 _choose_by_cost = Kernel(choose_by_cost)
 
-#: An alpha taken from the pruning path must prune its link, despite rounding.
-_ALPHA_SLACK = 1 + 1e-9
-
 
 def keep_best_first(trees: Trees, max_leaves: int) -> Trees:
+    """Prune each tree to the `max_leaves` leaves that best-first growth would give."""
     if trees.n_leaves().max() <= max_leaves:
         return trees
     return _prune(trees, _choose_best_first, max_leaves, 0.0)
 
 
 def prune_by_cost(trees: Trees, alpha: float) -> Trees:
-    return _prune(trees, _choose_by_cost, 0, alpha * _ALPHA_SLACK) if alpha > 0 else trees
+    """Apply minimal cost-complexity pruning to each tree."""
+    return _prune(trees, _choose_by_cost, 0, alpha) if alpha > 0 else trees
 
 
 def _prune(trees: Trees, choose: Kernel, max_leaves: int, alpha: float) -> Trees:
+    """Build the trees that remain when only the splits that `choose` keeps are left."""
     n = len(trees.nodes)
     keeps, owners = np.zeros(n, np.int32), np.empty(n, np.int64)
     pruning = Pruning(

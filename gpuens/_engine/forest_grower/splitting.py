@@ -15,8 +15,8 @@ from ...backend.dialect import (
 )
 from ..data.ranks import Table
 from ..numeric.random import derive, integer_below
-from ..tree.gain import NO_CUT, gain_rank
-from .cuts import Search, best_cut, merit_of_cut
+from ..tree.gain import NO_CUT, gain_rank, outranks
+from .cuts import Search, best_cut, score_cut
 from .keys import NONE_MISSING, Span, load_keys
 from .random_cuts import random_cut
 from .records import CATEGORICAL, RANDOM_CUTS, Region, Rows, Rules, Stats
@@ -26,7 +26,9 @@ LEFT_BRANCH, RIGHT_BRANCH, GAP_BRANCH, _ORDER_BRANCH, _FIRST_FEATURE_BRANCH = ra
 
 
 class Split(NamedTuple):
-    merit: Int64
+    """The best split found for a node so far."""
+
+    packed_gain: Int64
     span: Span
     feature: Int32
     #: Which draw found it. `n_features` if every feature tried was constant.
@@ -40,14 +42,21 @@ def no_split(table: Table) -> Split:
 
 
 def beats(split: Split, other: Split, n_drawn: Int32) -> Bool:
-    """Of the regular draws the best wins, and the earliest among equals; else the first extra."""
+    """Whether `split` is chosen over `other`.
+
+    Of the first `n_drawn` draws the best wins, and the earliest among equals. A later draw counts
+    only if all before it were constant.
+    """
     lateness = max(split.draw, n_drawn - 1) - max(other.draw, n_drawn - 1)
-    lead = gain_rank(split.merit) - gain_rank(other.merit)
-    return lateness < 0 or (lateness == 0 and (lead > 0 or (lead == 0 and split.draw < other.draw)))
+    is_better = outranks(split.packed_gain, split.draw, other.packed_gain, other.draw)
+    return lateness < 0 or (lateness == 0 and is_better)
 
 
 def _drawn_feature(rules: Rules, tree: Int32, key: UInt64, draw: Int32) -> Int32:
-    """Walk one of the shuffled orders from a random start, either way round: none is favoured."""
+    """The feature that a node gets at its `draw`-th draw.
+
+    It walks one of the shuffled orders from a random start, either way round, so none is favoured.
+    """
     n_features = rules.n_choices
     order = int32((key >> uint64(1)) & uint64(rules.n_orders - 1))
     step = draw if key & uint64(1) == uint64(1) else n_features - draw
@@ -72,17 +81,20 @@ def search_for(
     keys: UInt16s,
     span: Span,
 ) -> Search:
-    direction = int32(rules.directions[feature]) if rules.monotonic else int32(0)
-    return Search(rows, stats, rules, keys, direction, region.lower, region.upper, span.top)
+    """The `Search` of one feature in one node."""
+    constraint = int32(rules.monotonic_cst[feature]) if rules.monotonic else int32(0)
+    return Search(rows, stats, rules, keys, constraint, region.lower, region.upper, span.top)
 
 
-def _merit_of_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
-    """Under a constraint, missing values may also go off alone. If they had to take a side, they
-    would drag the wall between the sides past the values that are there."""
-    merit = int64(NO_CUT)
-    for turn in range(1 + int32(search.direction != 0 and span.top < span.high)):
-        merit = max(merit, merit_of_cut(search, cut if turn == 0 else span.top))
-    return merit
+def _score_random_cut(search: Search, span: Span, cut: Int32) -> Int64:
+    """The packed gain of a random cut or, under a constraint, of splitting off missing values.
+
+    If they had to take a side, they would drag the middle value past the values that are there.
+    """
+    packed_gain = int64(NO_CUT)
+    for turn in range(1 + int32(search.constraint != 0 and span.top < span.high)):
+        packed_gain = max(packed_gain, score_cut(search, cut if turn == 0 else span.top))
+    return packed_gain
 
 
 def find_split(
@@ -92,17 +104,18 @@ def find_split(
     rows: Rows,
     stats: Stats,
     buffers: UInt16s,
-    member: Int32,
-    n_members: Int32,
+    team_index: Int32,
+    n_teams: Int32,
 ) -> Split:
-    """Try every `n_members`-th of the regular draws, and go on while all were constant.
+    """Collective: a node's best split among every `n_teams`-th of its drawn features.
 
-    Each member has two key buffers, and keeps its best feature's keys in one of them.
+    It draws more while all were constant. Each team has two key buffers, and keeps its best
+    feature's keys in one of them.
     """
     best = no_split(table)
     order_key = derive(region.path, _ORDER_BRANCH)
-    spare = 2 * member
-    draw = member
+    spare = 2 * team_index
+    draw = team_index
     arrangement = int32(0)
     while draw < rules.n_choices and (draw < rules.n_drawn or best.draw >= draw):
         feature = _drawn_feature(rules, region.tree, order_key, draw)
@@ -113,16 +126,18 @@ def find_split(
             search = search_for(rules, region, rows, stats, feature, keys, span)
             if RANDOM_CUTS:
                 cut = random_cut(table.values, table.columns[feature], span, rows.n, noise)
-                merit = _merit_of_random_cut(search, span, cut)
+                packed_gain = _score_random_cut(search, span, cut)
             else:
-                merit = best_cut(search, span.low, span.high)
-            if best.draw == table.n_features or gain_rank(merit) > gain_rank(best.merit):
-                best = Split(merit, span, feature, draw, spare)
+                packed_gain = best_cut(search, span.low, span.high)
+            if best.draw == table.n_features or gain_rank(packed_gain) > gain_rank(
+                best.packed_gain
+            ):
+                best = Split(packed_gain, span, feature, draw, spare)
                 spare ^= 1
-            if rows.n == 2 and merit >= 0:  # no other split can differ
+            if rows.n == 2 and packed_gain >= 0:  # no other split can differ
                 break
         arrangement += 1
         if arrangement >= span.n_arrangements:
             arrangement = 0
-            draw += n_members
+            draw += n_teams
     return best

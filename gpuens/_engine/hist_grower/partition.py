@@ -1,4 +1,4 @@
-"""Moves rows down the trees, and works on the leaves that they reach.
+"""Partitions the rows at each split, and sums and updates the rows that reach each leaf.
 
 A task is one block, or on a GPU some of the nodes in one block.
 """
@@ -22,7 +22,7 @@ from ...backend.dialect import (
     vectorized,
 )
 from ..data.bins import N_BINS
-from ..forest_grower.records import BY_CLASS
+from ..tree.criterion import BY_CLASS
 from .records import IN_BAG, Job, Split, Tree
 from .views import current_tree, items_at, span_index, span_of
 
@@ -31,6 +31,8 @@ _VECTOR, _FLAGS = 16, 512
 
 
 class Scores(NamedTuple):
+    """The rows' raw predictions, and the factor on the leaf values that are added to them."""
+
     values: Float64s  # (n_outputs, n_rows)
     rate: Float64
 
@@ -59,11 +61,15 @@ def _count_rows(tree: Tree, node: Int32, n: Int32) -> None:
 
 
 def _place(goes_left: Bool, index: Int64, n_left: Int64, n: Int64) -> Int64:
-    """Left rows fill a span from its front and right rows from its back, so one pass is enough."""
+    """A row's index after a partition.
+
+    Left rows fill a span from its front and right rows from its back, so one pass is enough.
+    """
     return team.select(goes_left, n_left, n - 1 - (index - n_left))
 
 
 def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
+    """List a block's in-bag rows before its held-out ones. Return how many are in the bag."""
     n_in_bag = int64(0)
     for start in range(0, n, team.size()):
         i = start + team.lane()
@@ -75,7 +81,8 @@ def _list_by_role(job: Job, first: Int64, n: Int64, items: Int32s) -> Int64:
     return n_in_bag
 
 
-def plant_rows(task: Int32, job: Job) -> None:
+def init_rows(task: Int32, job: Job) -> None:
+    """Put one block's rows in the root of one tree."""
     tree = current_tree(job, task // job.layout.n_blocks)
     block = task % job.layout.n_blocks
     if tree.output < job.layout.n_outputs:
@@ -83,7 +90,7 @@ def plant_rows(task: Int32, job: Job) -> None:
         n = min(job.table.n_rows - first, int64(job.layout.block_rows))
         items = items_at(job, tree, 0, first)
         n_in_bag = n
-        if job.inputs.has_passengers:
+        if job.inputs.has_held_out:
             n_in_bag = _list_by_role(job, first, n, items)
         else:
             for i in range(team.lane(), n, team.size()):
@@ -93,7 +100,8 @@ def plant_rows(task: Int32, job: Job) -> None:
         _count_rows(tree, 0, n_in_bag)
 
 
-def _list_directions(job: Job, split: Split, goes_left: UInt8s) -> None:
+def _list_sides(job: Job, split: Split, goes_left: UInt8s) -> None:
+    """For each bin of the split's feature, write whether it goes left."""
     if job.table.categorical[split.feature] != 0:
         for code in range(team.lane(), N_BINS, team.size()):
             low = split.word_0 if code < 64 else split.word_1
@@ -105,10 +113,10 @@ def _list_directions(job: Job, split: Split, goes_left: UInt8s) -> None:
 
 
 @vectorized(1)
-def _deal_by_vector(
-    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s
+def _partition_by_vector(
+    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, partitioned: Int32s
 ) -> Int64:
-    """A CPU's twin of `_deal`, for the first `_n_by_vector(n)` rows."""
+    """A CPU's twin of `_partition`, for the first `_n_by_vector(n)` rows."""
     flags = team.scratch(uint8, _FLAGS)
     n_left = int64(0)
     last = _n_by_vector(n)
@@ -121,36 +129,40 @@ def _deal_by_vector(
             flags[i + 2] = goes_left[column[own[i + 2]]]
             flags[i + 3] = goes_left[column[own[i + 3]]]
         for i in range(0, n_own, _VECTOR):
-            back = team.tail(dealt, n - (start + i - n_left))
+            back = team.tail(partitioned, n - (start + i - n_left))
             n_left += team.deal_out(
-                team.tail(own, i), team.tail(flags, i), team.tail(dealt, n_left), back
+                team.tail(own, i), team.tail(flags, i), team.tail(partitioned, n_left), back
             )
     return n_left
 
 
 def _n_by_vector(n: Int64) -> Int64:
-    """What the two sides spoil must not reach the other's rows."""
+    """How many rows vectors can partition before their spare writes reach the other side."""
     return max(n - _VECTOR, int64(0)) & -_VECTOR
 
 
-def _deal(items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, dealt: Int32s) -> Int32:
+def _partition(
+    items: Int32s, n: Int64, column: UInt8s, goes_left: UInt8s, partitioned: Int32s
+) -> Int32:
+    """Copy a node's rows, the left side's first. Return how many go left."""
     n_left = int64(0)
     first = int64(0)
     if SOLO:
         first = _n_by_vector(n)
-        n_left = _deal_by_vector(items, n, column, goes_left, dealt)
+        n_left = _partition_by_vector(items, n, column, goes_left, partitioned)
     for start in range(first, n, team.size()):
         i = start + team.lane()
         row = items[i] if team.covers(i, n) else int32(0)
         is_left = team.covers(i, n) and goes_left[column[row]] != 0
         earlier, n_more = team.running_count(is_left)
         if team.covers(i, n):
-            dealt[_place(is_left, i, n_left + earlier, n)] = row
+            partitioned[_place(is_left, i, n_left + earlier, n)] = row
         n_left += n_more
     return n_left
 
 
 def partition_rows(task: Int32, job: Job) -> None:
+    """Divide one block's rows between the children of the step's splits, and count them."""
     goes_left = team.scratch(uint8, N_BINS)
     own = _task_at(job, task)
     tree = own.tree
@@ -158,15 +170,15 @@ def partition_rows(task: Int32, job: Job) -> None:
     for index in range(own.first, int32(tree.work.progress[0].n_pairs), job.layout.n_node_teams):
         pair = tree.work.pairs[index]
         split = tree.store.splits[pair.parent]
-        depth = tree.work.buds[pair.parent].depth
+        depth = tree.work.parent_infos[pair.parent].depth
         column = team.tail(job.table.by_column, int64(split.feature) * job.table.n_rows)
-        _list_directions(job, split, goes_left)
+        _list_sides(job, split, goes_left)
         team.sync()
         for strip in range(2 * block, 2 * block + 2):
             span = span_of(job, tree, strip, pair.parent)
             items = items_at(job, tree, depth, span.first)
-            dealt = items_at(job, tree, depth + 1, span.first)
-            n_left = _deal(items, span.n, column, goes_left, dealt)
+            partitioned = items_at(job, tree, depth + 1, span.first)
+            n_left = _partition(items, span.n, column, goes_left, partitioned)
             _set_span(job, tree, strip, pair.child, span.first, n_left)
             _set_span(job, tree, strip, pair.child + 1, span.first + n_left, span.n - n_left)
             if strip == 2 * block:
@@ -176,7 +188,7 @@ def partition_rows(task: Int32, job: Job) -> None:
 
 
 def sum_leaves(task: Int32, job: Job) -> None:
-    """Each leaf's weight, or that of each class in it."""
+    """Add one block's rows to each leaf's weight, or to that of each class in it."""
     sums = team.scratch(int64, _SUMS_AT_ONCE)
     own = _task_at(job, task)
     tree = own.tree
@@ -184,7 +196,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
     for node in range(own.first, tree.work.progress[0].n_nodes, job.layout.n_node_teams):
         span = span_of(job, tree, 2 * own.block, node)
         if tree.store.children[node] == 0 and span.n > 0:
-            items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+            items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
             totals = team.tail(tree.store.sums, int64(tree.store.owners[node]) * n_sums)
             if BY_CLASS:
                 for first in range(0, n_sums, _SUMS_AT_ONCE):
@@ -195,7 +207,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
                     for i in range(team.lane(), span.n, team.size()):
                         index = job.inputs.labels[items[i]] - first
                         if index >= 0 and index < n:
-                            team.add(sums, index, job.inputs.amounts[items[i]])
+                            team.add(sums, index, job.inputs.gradient_pairs[items[i]])
                     team.sync()
                     for index in range(team.lane(), n, team.size()):
                         team.global_add(totals, first + index, sums[index])
@@ -209,7 +221,7 @@ def sum_leaves(task: Int32, job: Job) -> None:
 
 
 def _value_of(job: Job, tree: Tree, leaf: Int32) -> Float64:
-    """By class, the number of the heaviest class."""
+    """A leaf's value; in a classifying tree, the number of its heaviest class."""
     if BY_CLASS:
         sums = team.tail(tree.store.sums, int64(leaf) * job.layout.n_sums)
         best = int32(0)
@@ -230,12 +242,12 @@ def add_leaves(task: Int32, job: Job, scores: Scores) -> None:
             step = _value_of(job, tree, tree.store.owners[node]) * scores.rate
             for strip in range(2 * block, 2 * block + 2):
                 span = span_of(job, tree, strip, node)
-                items = items_at(job, tree, tree.work.buds[node].depth, span.first)
+                items = items_at(job, tree, tree.work.parent_infos[node].depth, span.first)
                 for i in range(team.lane(), span.n, team.size()):
                     values[items[i]] += step
 
 
-PLANT_ROWS = Kernel(plant_rows, lanes=256)
+INIT_ROWS = Kernel(init_rows, lanes=256)
 PARTITION_ROWS = Kernel(partition_rows, lanes=256)
 SUM_LEAVES = Kernel(sum_leaves, lanes=256)
 ADD_LEAVES = Kernel(add_leaves, lanes=256)
