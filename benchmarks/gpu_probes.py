@@ -94,12 +94,13 @@ def _queries(model: Any, X: np.ndarray) -> np.ndarray:
 
 def _digest(model: Any, X: np.ndarray) -> str | None:
     predict = getattr(model, "predict_proba", model.predict)
-    trees = vars(model._trees).values() if hasattr(model, "_trees") else []
+    predictor = model.model_.predictor
+    trees = vars(predictor.trees).values() if hasattr(predictor, "trees") else []
     arrays = *trees, predict(_queries(model, X))
     if isinstance(model, BoostedModel):
         total = as_tree_sum(model)
         explainer = Explainer(total.trees, total.leaves)
-        rows = read_features(model, X[: 3 + len(X) // 20_000])
+        rows = read_features(total.features, X[: 3 + len(X) // 20_000], type(model).__name__)
         arrays += (get_device(model.device).run(explainer.values, rows),)
     return joblib.hash([np.asarray(each).tobytes() for each in arrays])
 

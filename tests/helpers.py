@@ -29,8 +29,8 @@ def random_weights(n_rows, seed=0):
 
 
 def assert_same_trees(first, second):
-    for field in dataclasses.fields(first._trees):
-        values = (getattr(each._trees, field.name) for each in (first, second))
+    for field in dataclasses.fields(first.model_.predictor.trees):
+        values = (getattr(each.model_.predictor.trees, field.name) for each in (first, second))
         np.testing.assert_array_equal(*values, err_msg=field.name)
 
 

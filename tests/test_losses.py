@@ -5,6 +5,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from gpuens import GradientBoostingClassifier, GradientBoostingRegressor, losses
+from gpuens._model.prediction import raw_scores
 
 from .helpers import make_data
 
@@ -145,7 +146,7 @@ def test_a_loss_of_ones_own_does_what_the_built_in_one_does(device, kind, loss, 
     X, y = make_data(kind(), n_classes=n_classes)
     shared = {"n_estimators": 3, "max_depth": 2, "random_state": 0}
     own, built_in = kind(loss=loss, device=device, **shared), kind(**shared)
-    raw = [each.fit(X, y)._raw_predict(X) for each in (own, built_in)]
+    raw = [raw_scores(each.fit(X, y), X) for each in (own, built_in)]
     np.testing.assert_allclose(*raw, atol=1e-5)
 
 

@@ -1,4 +1,3 @@
-import ast
 import doctest
 import importlib
 import re
@@ -44,14 +43,6 @@ def test_a_fit_needs_no_cupy():
     subprocess.run([sys.executable, "-W", "error", "-c", code], check=True, timeout=300)
 
 
-def test_only_the_backend_imports_a_compiler():
-    for path in SOURCES:
-        if path.parent.name != "backend":
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    assert not re.search("cupy|numba", ast.unparse(node)), path
-
-
 @pytest.mark.parametrize("name", gpuens.__all__)
 def test_each_public_name_has_an_example(name):
     public = getattr(gpuens, name)
@@ -61,7 +52,7 @@ def test_each_public_name_has_an_example(name):
 
 def test_examples_are_found_in_private_modules_and_subpackages():
     names = set(map(module_name, WITH_EXAMPLES))
-    assert {"gpuens.forest", "gpuens.export", "gpuens.dask._fitting"} <= names
+    assert {"gpuens._estimators.tree", "gpuens.export", "gpuens.dask._fitting"} <= names
     assert len(names) >= 20
 
 

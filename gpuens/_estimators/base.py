@@ -67,5 +67,5 @@ def set_model(estimator: Estimator, model: FittedModel[Any]) -> None:
     attributes = fitted_attributes(estimator, model)
     if (earlier := vars(estimator).get("model_")) is not None:
         for name in fitted_attributes(estimator, earlier).keys() - attributes.keys():
-            vars(estimator).pop(name, None)
-    vars(estimator).update(attributes)
+            estimator.__dict__.pop(name, None)
+    estimator.__dict__.update(attributes)

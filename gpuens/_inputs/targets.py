@@ -41,7 +41,7 @@ class TargetSchema:
     @property
     def labels(self) -> np.ndarray:
         """The classes of the only target."""
-        (labels,) = self.classes or ()
+        (labels,) = self.classes or []
         return labels
 
     @property

@@ -9,6 +9,7 @@ from .._engine.data.sampling import Bootstrap
 from .._engine.neighbors import Points
 from .._engine.numeric.runs import enumerate_runs
 from .._engine.tree.flat import (
+    MAX_CATEGORIES,
     SUBSET_WORDS,
     Trees,
     distance_of,
@@ -17,7 +18,6 @@ from .._engine.tree.flat import (
     is_leaf,
     output_or_size_of,
 )
-from .._inputs.categories import MAX_CATEGORIES
 from .._inputs.features import FeatureSchema
 from .._model.fitted import FittedModel
 from .._model.predictors import MemberList, NeighborTable, TreeEnsemble

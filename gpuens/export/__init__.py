@@ -26,5 +26,5 @@ def to_numbers(model: Any, X: Any) -> np.ndarray:
     array([[ 1.],
            [nan]])
     """
-    numbers = read_features(as_tree_sum(model).reader, X)
+    numbers = read_features(as_tree_sum(model).features, X, type(model).__name__)
     return np.array(dense_floats(on_host(numbers)), np.float64)

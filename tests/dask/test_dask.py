@@ -135,7 +135,9 @@ def test_frames_as_read_from_files(client, model, tmp_path):
         fit(model, X, y, client=client),
     )
     assert_same_trees(ours, expected)
-    assert ours._codes == expected._codes and [*ours.feature_names_in_] == [*X.columns]
+    assert ours.model_.features.categories == expected.model_.features.categories and [
+        *ours.feature_names_in_
+    ] == [*X.columns]
 
     with client.as_current():
         labels, chances = predict(ours, X).compute(), predict_proba(ours, X).compute()

@@ -28,7 +28,7 @@ def test_tiles_give_the_sums_of_the_walk(monkeypatch, model, sifting_cost, categ
     X, y = make_data(model, n_rows=3000)
     X = roughen(X)
     X[::50, 1], X[7::50, 1] = np.inf, -np.inf
-    trees = model.set_params(categorical_features=categorical).fit(X, y)._trees
+    trees = model.set_params(categorical_features=categorical).fit(X, y).model_.predictor.trees
     thresholds = trees.nodes[trees.links >= 0, 0].view(float).astype(dtype)
     near = [np.nextafter(thresholds, dtype(side)) for side in (-np.inf, np.inf)]
     awkward = np.random.default_rng(0).choice(np.concatenate([thresholds, *near, [0]]), (2001, 5))

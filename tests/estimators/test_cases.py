@@ -154,7 +154,10 @@ def test_many_small_classes_get_bounded_leaves():
         0, 0.3, (1440, 4)
     )
     model = gpuens.GradientBoostingClassifier().fit(X, y)
-    assert np.abs(model._trees.leaf_values().data).max() <= 0.5 and model.score(X, y) > 0.95
+    assert (
+        np.abs(model.model_.predictor.trees.leaf_values().data).max() <= 0.5
+        and model.score(X, y) > 0.95
+    )
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 

@@ -65,7 +65,7 @@ def edit_everything(device):
             for value in edits_of(vars(model).get(name)) if is_fitted else [0]:
                 print(name_of(model), name, value, file=sys.stderr)
                 edited, rows, labels = copy.deepcopy(model), X, y
-                setattr(edited, name, value)
+                attempt(setattr, edited, name, value)
                 # Data that agrees with the edit gets past the checks of inputs.
                 if name == "n_features_in_" and value:
                     rows = X[:, np.arange(value) % X.shape[1]]
@@ -88,21 +88,24 @@ def test_no_edit_lets_a_kernel_stray(emulate):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("n_classes_", 2),
-        ("classes_", np.arange(9)),
-        ("n_trees_per_iteration_", 1),
-        ("n_estimators_", 1),
-        ("n_features_in_", 4),
-    ],
+    "name", ["n_classes_", "n_trees_per_iteration_", "n_estimators_", "n_features_in_"]
 )
-def test_a_warm_start_names_what_was_edited(name, value):
-    model = gpuens.GradientBoostingClassifier(n_estimators=2, warm_start=True)
+def test_a_report_does_not_steer_a_warm_start(name):
+    model = gpuens.GradientBoostingClassifier(n_estimators=2, warm_start=True, random_state=0)
     X, y = make_data(model)
-    setattr(model.fit(X, y), name, value)
-    with pytest.raises(ValueError, match=name):
-        model.set_params(n_estimators=3).fit(X, y)
+    whole = clone(model).set_params(n_estimators=3).fit(X, y)
+    setattr(model.fit(X, y), name, 1)
+    model.set_params(n_estimators=3).fit(X, y)
+    assert getattr(model, name) == getattr(whole, name)
+    np.testing.assert_allclose(model.predict_proba(X), whole.predict_proba(X))
+
+
+def test_classes_can_be_renamed_but_not_added():
+    model = gpuens.RandomForestClassifier(2).fit([[0]] * 9 + [[1]] * 9, [0] * 9 + [1] * 9)
+    model.classes_ = ["no", "yes"]
+    assert model.predict([[1], [0]]).tolist() == ["yes", "no"]
+    with pytest.raises(ValueError, match="classes_"):
+        model.classes_ = np.arange(9)
 
 
 def test_adaboost_follows_edited_weights():

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from gpuens import GradientBoostingClassifier, GradientBoostingRegressor
 from gpuens._engine.boosting import gradient
 from gpuens._engine.hist_grower import layout
+from gpuens._model.prediction import raw_scores
 
 from ..helpers import assert_same_trees, make_data, outputs, random_weights, roughen
 
@@ -173,7 +174,7 @@ def test_monotonic_constraints_hold(loss):
     for feature, direction in ((0, 1), (1, -1)):
         grid = X[:50].repeat(40, axis=0)
         grid[:, feature] = np.tile(np.linspace(-3, 3, 40), 50)
-        steps = direction * np.diff(model._raw_predict(grid).reshape(50, 40))
+        steps = direction * np.diff(raw_scores(model, grid).reshape(50, 40))
         assert steps.min() >= -1e-12 and steps.max() > 0
 
 
@@ -199,7 +200,7 @@ def test_exclusive_or_is_learnt_and_constants_are_not_split():
     assert GradientBoostingClassifier().fit(X, [0, 1, 1, 0]).score(X, [0, 1, 1, 0]) == 1
     constant = GradientBoostingRegressor(max_depth=None).fit(X, [0.1] * 4)
     assert constant.predict(X).tolist() == [0.1] * 4
-    assert constant._trees.n_leaves().max() == 1
+    assert constant.model_.predictor.trees.n_leaves().max() == 1
 
 
 def test_wide_sums_give_nearly_the_model_of_packed_ones(device, monkeypatch):

@@ -1,3 +1,5 @@
+import gzip
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from gpuens._storage.files import VERSION
 from ..helpers import outputs
 from ..models import fit
 from . import examples, table
+from .rare import rare_models, report
 
 folder = Path(__file__).parent / f"format_{VERSION}"
 folder.mkdir()
@@ -18,3 +21,11 @@ for name, model in examples().items():
     gpuens.save(fitted, folder / f"{name}.gpuens")
     expected[name] = outputs(fitted, X)
 np.savez_compressed(folder / "outputs.npz", **expected)
+
+(folder / "rare").mkdir()
+X, y = table(gpuens.RandomForestRegressor())
+reports = {}
+for name, (model, own) in rare_models(X, y, table(gpuens.RandomForestClassifier())[1]).items():
+    gpuens.save(model, folder / "rare" / f"{name}.gpuens")
+    reports[name] = report(model, own)
+(folder / "rare" / "reports.json.gz").write_bytes(gzip.compress(json.dumps(reports).encode()))

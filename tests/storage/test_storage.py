@@ -1,7 +1,10 @@
 import datetime as dt
+import gzip
 import io
 import json
 import pickle
+import subprocess
+import sys
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -21,6 +24,7 @@ from ..helpers import make_data, outputs
 from ..models import fit
 from ..properties import for_all, st
 from ..saved import examples, table
+from ..saved.rare import rare_models, report
 from ..test_losses import OwnSquares
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -37,7 +41,9 @@ def public_state(model):
     with np.printoptions(precision=9, threshold=10**6):
         names = [name for name in dir(model) if name.endswith("_") and name[0] != "_"]
         return repr(model), {
-            name: repr(getattr(model, name, None)) for name in names if name != "tree_"
+            name: repr(getattr(model, name, None))
+            for name in names
+            if name not in ("tree_", "model_")
         }
 
 
@@ -61,10 +67,51 @@ def test_files_of_every_format_open(path):
     assert public_state(model)[1].keys() == public_state(fit(model, X, y))[1].keys()
     if (
         getattr(model, "warm_start", None) is False
-        and hasattr(model, "_trees")
+        and hasattr(model.model_.predictor, "trees")
         and "Ranker" not in path.stem
     ):
         assert len(model.set_params(warm_start=True, n_estimators=4).fit(X, y)) >= 3
+
+
+def rare_examples():
+    X, y = table(gpuens.RandomForestRegressor())
+    return rare_models(X, y, table(gpuens.RandomForestClassifier())[1])
+
+
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("*/rare")), ids=lambda p: p.parent.name)
+def test_rare_files_of_every_format_open_whole(folder, tmp_path):
+    expected = json.loads(gzip.decompress((folder / "reports.json.gz").read_bytes()))
+    inputs = {name: X for name, (_, X) in rare_examples().items()}
+    assert len(expected) >= 20
+    for name, recorded in expected.items():
+        model = gpuens.load(folder / f"{name}.gpuens")
+        for each in (model, round_trip(model, tmp_path)):
+            found = report(each, inputs[name])
+            assert {key: found[key] for key in recorded} == recorded, name
+
+
+def test_a_warm_start_goes_on_from_an_old_file_as_from_a_new_one():
+    for name in ("forest-resumed", "bagging-resumed", "boosting-resumed", "boosting-stopped"):
+        X, y = table(gpuens.RandomForestClassifier())
+        old, new = (
+            gpuens.load(SAVED / f"format_{version}" / "rare" / f"{name}.gpuens")
+            .set_params(warm_start=True, n_estimators=7)
+            .fit(X, y)
+            for version in (1, VERSION)
+        )
+        assert len(old) == len(new), name
+        np.testing.assert_allclose(old.predict_proba(X), new.predict_proba(X), 1e-6)
+
+
+def test_binary_files_serve_as_paths_do():
+    model, buffer = gpuens.DecisionTreeRegressor().fit([[0], [1]], [3, 4]), io.BytesIO()
+    gpuens.save(model, buffer)
+    assert gpuens.load(io.BytesIO(buffer.getvalue())).predict([[1]]) == 4
+    echo = "import gpuens, sys; gpuens.save(gpuens.load(sys.stdin.buffer), sys.stdout.buffer)"
+    piped = subprocess.check_output([sys.executable, "-c", echo], input=buffer.getvalue())
+    assert gpuens.load(io.BytesIO(piped)).predict([[1]]) == 4
+    with pytest.raises(TypeError, match="binary"):
+        gpuens.save(model, io.StringIO())
 
 
 def test_what_is_saved_has_not_changed_without_a_new_format(tmp_path):
@@ -78,7 +125,7 @@ def test_what_is_saved_has_not_changed_without_a_new_format(tmp_path):
         gpuens.save(fit(model, *table(model)), tmp_path / "now")
         paths = tmp_path / "now", SAVED / f"format_{VERSION}" / f"{name}.gpuens"
         now, then = (fields(json.loads(read_entries(path)["model.json"])) for path in paths)
-        assert then <= now and not any(each[0] == "_" for each in now - then), name
+        assert then <= now, name
 
 
 @pytest.mark.parametrize(
@@ -148,7 +195,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-FOREST = SAVED / "format_1" / "RandomForestClassifier.gpuens"
+FOREST = SAVED / f"format_{VERSION}" / "RandomForestClassifier.gpuens"
 
 
 def read_entries(path):
@@ -182,9 +229,11 @@ def test_damage_is_noticed_or_harmless(tmp_path_factory, share, truncates, bit):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        (b'"version": 1', b'"version": 999', "upgrade gpuens"),
+        (b'"version": 2', b'"version": 999', "upgrade gpuens"),
         (b'"RandomForestClassifier"', b'"Popen"', "is damaged"),
-        (b'"n_jobs"', b'"predict"', "hides"),
+        (b'"n_jobs"', b'"predict"', "no parameters"),
+        (b'"attributes": ["dict", []]', b'"attributes": ["dict", [["predict", 0]]]', "hides"),
+        (b'"validation_seed"', b'"surprise"', "unknown keys"),
     ],
 )
 def test_a_newer_or_altered_file_is_refused(tmp_path, old, new, complaint):

@@ -84,7 +84,7 @@ def _boost_trees(
 
 
 class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
-    """Trees that the histogram grower can fit become a `TreeEnsemble`, and others a `MemberList`."""
+    """Trees that the histogram grower can fit become a `TreeEnsemble`; others a `MemberList`."""
 
     _aggregation: Any
     estimator: Any

@@ -19,7 +19,7 @@ from ..._model.fitted import FittedModel, TrainingHistory, model_of
 from ..._model.predictors import MemberList, NeighborTable, TreeEnsemble
 from ..._sklearn_compat import HasMethods, Interval, RealNotInt, raise_for_params
 from ...backend import Device, get_device
-from ..base import Estimator, set_model
+from ..base import Classifier, Estimator, set_model
 from ..fitting import (
     DEVICE_CONSTRAINTS,
     all_or_nothing,
@@ -62,7 +62,8 @@ def choose_bag(
 def unfitted_member(bagging: Any) -> Any:
     if bagging.estimator is not None:
         return bagging.estimator
-    return DecisionTreeClassifier() if is_classifier(bagging) else DecisionTreeRegressor()
+    # The tags depend on the member, so they cannot be asked.
+    return DecisionTreeClassifier() if isinstance(bagging, Classifier) else DecisionTreeRegressor()
 
 
 class Bagging(Estimator, MetaEstimatorMixin, BaseEstimator):

@@ -86,7 +86,7 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
         objective: Objective,
         monitor: Callable[..., Any] | None = None,
     ) -> None:
-        """Fit the first sample and validate on any second. Their scores start from `first_scores`."""
+        """Fit the first sample and validate on any second, each from its `first_scores`."""
         comm = samples[0].comm
         check_row_count(comm.allreduce_sum(sum(len(each.rows) for each in samples)))
         seeds = draw_seeds(self.random_state, self.n_estimators)[start.n_rounds :]

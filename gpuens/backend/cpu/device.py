@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 from joblib import cpu_count
-from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
+from ..._sklearn_compat import effective_n_threads
 from ..device import Device, Launch, Tuning
 from ..kernel import Variant
 from . import threads
@@ -60,7 +60,7 @@ class Cpu(Device):
     def n_workers(self) -> int:  # type: ignore[override]
         """The number of threads. It is lazy: counting cores outlasts a small prediction."""
         if self._n_jobs is None:
-            return _openmp_effective_n_threads(only_physical_cores=False)
+            return effective_n_threads(only_physical_cores=False)
         n_jobs = int(self._n_jobs)
         return n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
 
