@@ -17,6 +17,8 @@ _MIN_STRIPE_ROWS = 256
 _MIN_TASK_WORK = 4_000_000
 #: For two logarithms and two exponentials.
 _MINKOWSKI_STEPS = 100
+#: An entry in a member's list of rows.
+_LISTED_ROW_BYTES = 4
 
 
 class BruteForce:
@@ -25,7 +27,12 @@ class BruteForce:
     def __init__(self, device: Device, points: Points, views: Views) -> None:
         self.device, self.points, self.views, self.metric = device, points, views, points.metric
         self.whole = None
-        if not sparse.issparse(points.values) and device.can_hold(points, points.values.nbytes):
+        list_bytes = _LISTED_ROW_BYTES * int(np.count_nonzero(views.rows))
+        if (
+            not sparse.issparse(points.values)
+            and device.can_hold(points, points.values.nbytes + list_bytes)
+            and device.can_hold(self, list_bytes)  # the points may be there already
+        ):
             (values,) = device.resident(points, [points.values])
             self.whole = space_on(device, values, 0, views, self.metric)
 
@@ -35,7 +42,8 @@ class BruteForce:
             yield self.whole
             return
         device, (n_rows, n_features) = self.device, self.points.values.shape
-        size = max(min(device.batch_bytes(), 256 << 20) // (8 * n_features), 1)
+        row_bytes = 8 * n_features + _LISTED_ROW_BYTES * len(self.views.rows)
+        size = max(min(device.batch_bytes(), 256 << 20) // row_bytes, 1)
         for first in range(0, n_rows, size):
             values = dense_floats(self.points.values[first : first + size])
             values = rows_near_one(np, values) if self.metric.is_cosine else values
@@ -77,8 +85,11 @@ class BruteForce:
         for space in self._spaces():
             n_passes = self._n_passes(len(space.rows), n_tasks * n_stripes, n_stripes, k)
             for number in range(n_passes):
-                arguments = space, tiles, heaps, Pass(number, n_passes)
-                device.launch(SEARCH_POINTS, n_tasks * n_stripes, *arguments, **options)
+                part = Pass(number, n_passes)
+                device.launch(
+                    SEARCH_POINTS, n_tasks * n_stripes, space, tiles, heaps, part, **options
+                )
                 device.wait()
+            del space  # or a GPU would hold two slabs at once
         device.launch(MERGE_STRIPES, -(-n_members * n // GROUP), tiles, heaps, Count(n_members * n))
         return device.to_host(heaps.distances[:, :, 0]), device.to_host(heaps.rows[:, :, 0])

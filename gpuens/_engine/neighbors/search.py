@@ -68,9 +68,10 @@ def nearest(
     shapes = views.rows.shape[1:], views.features.shape, X.shape[1:]
     if k < 1 or shapes != (points.values.shape[:1], (n_members, n_features), (n_features,)):
         raise ValueError("The points, the members' draws and X do not fit each other.")
-    budget = min(device.n_workers * device.batch_bytes(), _MAX_CHUNK_BYTES)
 
     def chunks(n_at_once: int, most: float) -> Iterator[tuple[slice, np.ndarray]]:
+        # Asked only now, when the points have taken their part of a GPU's memory.
+        budget = min(device.n_workers * device.batch_bytes(), _MAX_CHUNK_BYTES)
         size = (
             max(int(min(budget // (24 * n_features + 48 * k * n_at_once), most)) // TILE, 1) * TILE
         )
