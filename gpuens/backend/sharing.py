@@ -3,9 +3,15 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 _made: ContextVar[dict[Hashable, Any] | None] = ContextVar("made", default=None)
+
+
+class _Upload(NamedTuple):
+    key: Hashable
+    source: Any
+    copy: Any
 
 
 @contextmanager
@@ -36,6 +42,22 @@ def shared(key: Hashable, source: Any, make: Callable[[], Any]) -> Any:
     return made[key][1]
 
 
-def forget_shared() -> None:
-    """Free the memory. What is asked for later is made again."""
-    (_made.get() or {}).clear()
+def shared_upload(key: Hashable, source: Any, make: Callable[[], Any]) -> Any:
+    """Like `shared`, but only the latest is kept: a whole X is reused, and chunks never pile up."""
+    made = _made.get()
+    if made is None:
+        return make()
+    if _Upload not in made or made[_Upload].key != key:
+        forget_upload()
+        made[_Upload] = _Upload(key, source, make())
+    return made[_Upload].copy
+
+
+def uploaded_bytes() -> int:
+    upload = (_made.get() or {}).get(_Upload)
+    return 0 if upload is None else upload.copy.nbytes
+
+
+def forget_upload() -> None:
+    """Free the memory. What is asked for later is uploaded again."""
+    (_made.get() or {}).pop(_Upload, None)

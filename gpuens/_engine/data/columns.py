@@ -10,7 +10,7 @@ from scipy import sparse
 from ...backend import Device, Kernel, get_device, team
 from ...backend.dialect import Int32, Int32s, Int64, Pointer, int64, option
 from ...backend.foreign import adopt, is_on_gpu, on_host
-from ...backend.sharing import is_sharing, shared
+from ...backend.sharing import is_sharing, shared_upload
 
 _TILE = 256
 _NAN_BITS = int64(0x7FF8 << 48)
@@ -91,9 +91,9 @@ def upload(device: Device, X: Any) -> Any:
     if device.solo or sparse.issparse(X):
         return device.to_device(dense_floats(on_host(X)))
     if is_on_gpu(X):
-        return device.xp.ascontiguousarray(device.xp.asarray(X), float_type(X.dtype))
+        return device.to_device(adopt(X), float_type(X.dtype))
     key = device.name, X.ctypes.data, X.shape, X.strides, X.dtype
-    return shared(key, X, lambda: device.to_device(X, float_type(X.dtype)))
+    return shared_upload(key, X, lambda: device.to_device(X, float_type(X.dtype)))
 
 
 def upload_in_parts(device: Device, X: Any, n_rows: int) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import cupy
@@ -46,17 +46,15 @@ class Cuda(Device):
         self._functions: dict[Variant, Any] = {}
         #: Whether it has run a job, and so has paid for starting CUDA.
         self.has_run = False
+        self.memory = Memory()
 
-    @cached_property
-    def memory(self) -> Memory:
-        return Memory()
-
-    @cached_property
+    @property
     def _transfers(self) -> Transfers:
-        return Transfers()
+        """Made on first use. Unlike `cached_property`, this gives racing threads the same one."""
+        return vars(self).get("_transfers") or vars(self).setdefault("_transfers", Transfers())
 
     def run[Item](self, function: Callable[..., Item], *arguments: Any) -> Item:
-        with cupy.cuda.Device(self.index), self.memory.retrying():
+        with cupy.cuda.Device(self.index), self.memory.job():
             self.has_run = True
             try:
                 return function(self, *arguments)
@@ -73,7 +71,7 @@ class Cuda(Device):
                 self.memory.release()
 
     def can_hold(self, owner: object, n_bytes: int) -> bool:
-        return owner in self.memory.resident or n_bytes <= self.memory.available() // 2
+        return owner in self.memory.resident or n_bytes <= self.memory.share()
 
     def resident(self, owner: object, arrays: Sequence[np.ndarray]) -> list[Any]:
         copies = self.memory.resident.get(owner)
@@ -91,9 +89,26 @@ class Cuda(Device):
         model = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
         return f"{self.name} ({model})"
 
-    def to_device(self, array: np.ndarray, dtype: Any = None) -> Any:
+    def to_device(self, array: Any, dtype: Any = None) -> Any:
+        """It also takes a CuPy array on any GPU, and then may return the array itself."""
+        if isinstance(array, cupy.ndarray):
+            return cupy.ascontiguousarray(self._from_any_gpu(array), dtype)
         copy = cupy.empty(array.shape, dtype or array.dtype.newbyteorder("="))
         self._transfers.upload(copy, array)
+        return copy
+
+    def _from_any_gpu(self, array: Any) -> Any:
+        """Only contiguous memory can cross between GPUs, whose streams ignore each other."""
+        if array.device.id == self.index:
+            return array
+        with array.device:
+            packed = cupy.ascontiguousarray(array)
+            self.wait()
+        copy = cupy.asarray(packed)
+        self.wait()  # before the other GPU can reuse the memory
+        del packed
+        with array.device:
+            self.memory.release()
         return copy
 
     def to_device_in_parts(self, array: np.ndarray, dtype: Any, n_rows: int) -> Iterator[Any]:
@@ -118,7 +133,7 @@ class Cuda(Device):
         cupy.cuda.get_current_stream().synchronize()
 
     def batch_bytes(self) -> int:
-        return min(self.tuning.batch_bytes, self.memory.available() // 2)
+        return min(self.tuning.batch_bytes, self.memory.share())
 
     def _holds(self, array: Any) -> bool:
         return isinstance(array, cupy.ndarray) and (

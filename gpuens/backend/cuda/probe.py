@@ -92,7 +92,12 @@ def is_cuda_running() -> bool:
     """Whether gpuens has run a job on a GPU, or the program has made arrays with CuPy."""
     if any(each.has_run for each in _devices()):
         return True
-    if sys.modules.get("cupy") is None or isinstance(backend := _probed(), Obstacle):
+    if sys.modules.get("cupy") is None:
+        return False
+    from .memory import has_pool_started
+
+    # Probing starts CUDA, which would then be lost to every forked child.
+    if not has_pool_started() or isinstance(backend := _probed(), Obstacle):
         return False
     return backend.has_arrays()
 
