@@ -105,3 +105,23 @@ def test_an_array_on_another_gpu(cupy, model):
     for device in ("auto", "cuda:0"):
         assert np.array_equal(outputs(fit(model, *given, device=device), given[0]), expected)
     assert cupy.cuda.runtime.getDevice() == 0
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "strided"])
+def test_pieces_of_an_array_on_another_gpu(cupy, monkeypatch, layout):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two GPUs")
+    X, y = make_data(n_rows=200)
+    model = gpuens.RandomForestRegressor(1, max_depth=2, random_state=0)
+    expected = fit(model, X, y, device="cpu").predict(X)
+    with cupy.cuda.Device(1):
+        given = {
+            "rows": cupy.asarray(X),
+            "columns": cupy.asarray(X.T.copy()).T,
+            "strided": cupy.asarray(X.repeat(2, axis=1))[:, ::2],
+        }[layout]
+        cupy.cuda.Device().synchronize()
+        stream = cupy.cuda.Stream(non_blocking=True)
+    monkeypatch.setattr(type(get_device("cuda:0")), "batch_bytes", lambda _: X.nbytes // 2)
+    with cupy.cuda.Device(1), stream:
+        assert np.array_equal(fit(model, given, y, device="cuda:0").predict(given), expected)
