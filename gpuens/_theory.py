@@ -7,10 +7,22 @@ from scipy import stats
 
 
 def ensemble_error(n_classifiers: Any, error: Any) -> Any:
-    """The chance that at least half (rounded up) of independent classifiers are wrong.
+    """Compute the probability that at least half of n independent classifiers are wrong.
 
-    Each is wrong with the chance `error`. Both arguments may be arrays, which broadcast.
+    Parameters
+    ----------
+    n_classifiers : int or array-like of int
+        The number of classifiers, at least 1. Half of an odd number is rounded up.
+    error : float or array-like of float
+        The probability that each one is wrong, from 0 to 1.
 
+    Returns
+    -------
+    float or ndarray
+        The upper tail of the binomial distribution. Arrays broadcast against each other.
+
+    Examples
+    --------
     >>> from gpuens import ensemble_error
     >>> ensemble_error(11, 0.25)
     0.03432750701904297

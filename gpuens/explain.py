@@ -23,14 +23,37 @@ __all__ = ["shap_values"]
 
 
 def shap_values(model: Any, X: Any) -> Any:
-    """Exact path-dependent TreeSHAP, on the model's device, as a `shap.Explanation`.
+    """Compute exact path-dependent TreeSHAP values on the model's device.
 
-    Each row's `values` and `base_values` add up to the model's output: `predict` or
-    `predict_proba` for trees, forests, bagging and votes; the raw scores for boosting. The shape is
-    (n_rows, n_features), with a last axis if there are several outputs.
+    A row's `values` and `base_values` add up to `predict` or `predict_proba` for trees, forests,
+    bagging and votes, and to the raw score for boosting. It needs the extra `explain`.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees: a tree, a forest, bagged trees that were
+        fitted together, gradient boosting without an `init` estimator, an `AdaBoostClassifier` of
+        trees, or a soft or regression vote of models whose trees add up to what it averages.
+    X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    shap.Explanation
+        Its `values` have shape (n_samples, n_features), with a last axis if there are several
+        outputs. `data` holds categories as codes, and `display_data` by name.
+
+    Raises
+    ------
+    ValueError
+        If the model is no sum of trees.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> from sklearn.datasets import load_diabetes
     >>> from gpuens import RandomForestRegressor
+    >>> from gpuens.explain import shap_values
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> forest = RandomForestRegressor(random_state=0).fit(X, y)
     >>> why = shap_values(forest, X[:50])

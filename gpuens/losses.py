@@ -37,8 +37,20 @@ _MAX_LOG_STEP = 5.0
 
 
 class Loss(ABC):
-    """The base class of a loss of your own. Only `evaluate` is required.
+    """Define a loss of your own for gradient boosting by subclassing this.
 
+    Only `evaluate` is required. Override `to_output` for a link function, and `baseline` to skip
+    the numerical search for the best constant. Keep each argument of `__init__` as an attribute of
+    the same name, so that a search can set it.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite, unless a
+        subclass sets it. Set it if the hessian can vanish.
+
+    Examples
+    --------
     >>> import numpy as np
     >>> from gpuens import GradientBoostingRegressor
     >>> from gpuens.losses import Loss
@@ -56,25 +68,81 @@ class Loss(ABC):
 
     @abstractmethod
     def evaluate(self, y: Any, raw: Any, xp: Any) -> tuple[Any, Any, Any]:
-        """Each row's loss, and its gradient and hessian by `raw`, before any weights.
+        """Compute each row's loss, gradient and hessian.
 
-        `xp` is NumPy or CuPy, as the arrays are. For a classifier y holds class numbers, and `raw`
-        is log-odds, or one column per class if there are more than two. The hessian may be any
-        positive stand-in, or a single number; its sign is dropped.
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        raw : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The raw scores. A classifier's are log-odds, or a column for each class if there are
+            over two.
+        xp : module
+            NumPy or CuPy, whichever the arrays belong to.
+
+        Returns
+        -------
+        loss : ndarray of shape (n_samples,)
+            Each row's loss, before any weights.
+        gradient : ndarray
+            Its first derivative by `raw`, in the shape of `raw`.
+        hessian : ndarray or float
+            Its second derivative in that shape, or any positive stand-in, or one number for all.
+            Its sign is dropped.
         """
 
     def to_output(self, raw: np.ndarray) -> np.ndarray:
-        """From raw scores to a regressor's predictions, or to a classifier's log-odds."""
+        """Convert raw scores to outputs: the inverse link function, by default the identity.
+
+        Parameters
+        ----------
+        raw : ndarray
+            The raw scores.
+
+        Returns
+        -------
+        ndarray
+            A regressor's predictions, or a classifier's log-odds.
+        """
         return raw
 
     def from_output(self, output: np.ndarray) -> np.ndarray:
-        """The inverse of `to_output`. It is needed only with an `init` estimator."""
+        """Convert outputs to raw scores: the link function, which undoes `to_output`.
+
+        Only an `init` estimator needs it. A subclass that overrides `to_output` must then override
+        this too.
+
+        Parameters
+        ----------
+        output : ndarray
+            A regressor's predictions, or a classifier's log-odds.
+
+        Returns
+        -------
+        ndarray
+            The raw scores.
+        """
         if type(self).to_output is not Loss.to_output:
             raise ValueError(f"With init, the loss {self!r} needs a from_output method.")
         return output
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:
-        """The best constant raw score. With more than two classes, their priors serve instead."""
+        """Find the constant raw score of lowest mean loss, by a numerical search.
+
+        With more than two classes it is not called: boosting starts from the class priors.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        weights : ndarray of shape (n_samples,) or None
+            The rows' weights. None weights them equally.
+
+        Returns
+        -------
+        float
+            The raw score from which boosting starts.
+        """
 
         def mean_loss(raw: float) -> float:
             return np.average(self._checked(y.copy(), np.full(len(y), raw), np)[0], weights=weights)
@@ -86,7 +154,7 @@ class Loss(ABC):
         return float(found.x)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The arguments of `__init__` that the loss keeps as attributes of the same name.
+        """Get the arguments of `__init__` that the loss keeps as attributes of the same name.
 
         Parameters
         ----------
@@ -96,6 +164,7 @@ class Loss(ABC):
         Returns
         -------
         dict
+            Their values by name.
         """
         params = {name: getattr(self, name) for name in self._arguments() if hasattr(self, name)}
         for name, value in list(params.items()) if deep else ():
@@ -108,12 +177,13 @@ class Loss(ABC):
 
         Parameters
         ----------
-        **params
+        **params : dict
             New values, by the names that `get_params` gives.
 
         Returns
         -------
         self
+            The changed loss.
 
         Raises
         ------
@@ -187,6 +257,26 @@ class _Compiled(Loss):
         return self._parameter
 
     def evaluate(self, y: Any, raw: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+        """Compute each row's loss, gradient and hessian.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        raw : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The raw scores. Only `LogLoss` takes a column for each class.
+        xp : module, default=np
+            NumPy or CuPy, whichever the arrays belong to.
+
+        Returns
+        -------
+        loss : ndarray of shape (n_samples,)
+            Each row's loss, before any weights.
+        gradient : ndarray
+            Its first derivative by `raw`, in the shape of `raw`.
+        hessian : ndarray
+            Its second derivative in that shape; 1 for the absolute, Huber and quantile losses.
+        """
         if xp is np:
             return formulas.on_host(type(self)._formula, self._parameter_for(y, raw), y, raw)
         return tuple(map(xp.asarray, _Compiled.evaluate(self, xp.asnumpy(y), xp.asnumpy(raw))))
@@ -194,7 +284,22 @@ class _Compiled(Loss):
     def baseline(
         self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
     ) -> float:
-        """The mean, which is exact if y is constant."""
+        """Compute the weighted mean of y.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        weights : ndarray of shape (n_samples,) or None
+            The rows' weights. None weights them equally.
+        comm : object, default=LOCAL
+            For `gpuens.dask` only: the workers that share the rows. By default there is one.
+
+        Returns
+        -------
+        float
+            The raw score from which boosting starts.
+        """
         lowest = comm.allreduce_min(np.min(y, initial=np.inf))
         if weights is None:
             return float(lowest + comm.total(y - lowest) / comm.allreduce_sum(len(y)))
@@ -213,8 +318,16 @@ class _Compiled(Loss):
 
 
 class SquaredError(_Compiled):
-    """Half the squared error: `loss="squared_error"`.
+    """Half the squared error, for the mean: `loss="squared_error"`.
 
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite.
+
+    Examples
+    --------
+    >>> from gpuens.losses import SquaredError
     >>> SquaredError().evaluate([1.0], [4.0])
     (array([4.5]), array([3.]), array([1.]))
     """
@@ -227,6 +340,22 @@ class _Robust(_Compiled):
     _leaf_quantile = 0.5
 
     def baseline(self, y: np.ndarray, weights: np.ndarray | None) -> float:  # type: ignore[override]
+        """Compute the weighted median of y, or for `Quantile` its quantile `alpha`.
+
+        The result is a value of y, never an interpolation.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        weights : ndarray of shape (n_samples,) or None
+            The rows' weights. None weights them equally.
+
+        Returns
+        -------
+        float
+            The raw score from which boosting starts.
+        """
         return float(np.quantile(y, self._leaf_quantile, method="inverted_cdf", weights=weights))
 
     def _objective(self, n_outputs: int) -> Objective:
@@ -241,6 +370,14 @@ def _check_share(name: str, value: float) -> None:
 class AbsoluteError(_Robust):
     """The absolute error, for the median: `loss="absolute_error"`.
 
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite.
+
+    Examples
+    --------
+    >>> from gpuens.losses import AbsoluteError
     >>> AbsoluteError().baseline([1.0, 2.0, 90.0], None)
     2.0
     """
@@ -250,8 +387,21 @@ class AbsoluteError(_Robust):
 
 @dataclass(frozen=True)
 class Quantile(_Robust):
-    """The pinball loss, for the quantile `alpha`: `loss="quantile"`.
+    """The pinball loss, for a quantile: `loss="quantile"`.
 
+    Parameters
+    ----------
+    alpha : float, default=0.9
+        The quantile to predict, above 0 and below 1.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Quantile
     >>> Quantile(0.75).evaluate([1.0, 1.0], [0.0, 2.0])[0]
     array([0.75, 0.25])
     """
@@ -271,10 +421,23 @@ class Quantile(_Robust):
 
 @dataclass(frozen=True)
 class Huber(_Robust):
-    """Squared error for the share `alpha` of the smallest errors, absolute error beyond: `"huber"`.
+    """The Huber loss, quadratic for small errors and linear for large ones: `loss="huber"`.
 
-    The boundary is found anew in each round, and from the arrays given to `evaluate`.
+    The boundary is found anew in each round, and in `evaluate` from the given arrays.
 
+    Parameters
+    ----------
+    alpha : float, default=0.9
+        The quantile of the absolute errors at which the loss turns linear, above 0 and below 1.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Huber
     >>> Huber(0.5).evaluate([0.0, 0.0, 0.0], [1.0, 2.0, 50.0])[1]
     array([1., 2., 2.])
     """
@@ -298,9 +461,33 @@ class _LogLink(_Compiled):
     max_step = _MAX_LOG_STEP
 
     def to_output(self, raw: np.ndarray) -> np.ndarray:
+        """Convert raw scores to predictions, by the exponential function.
+
+        Parameters
+        ----------
+        raw : ndarray
+            The raw scores.
+
+        Returns
+        -------
+        ndarray
+            The predictions, which are positive.
+        """
         return links.exp(raw)
 
     def from_output(self, output: np.ndarray) -> np.ndarray:
+        """Convert predictions to raw scores, by the logarithm.
+
+        Parameters
+        ----------
+        output : ndarray
+            The predictions, which are positive.
+
+        Returns
+        -------
+        ndarray
+            The raw scores.
+        """
         if output.min() <= 0:
             raise ValueError(f"With the loss {self!r}, init must predict positive values.")
         return links.log(output)
@@ -308,6 +495,22 @@ class _LogLink(_Compiled):
     def baseline(
         self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
     ) -> float:
+        """Compute the logarithm of the weighted mean of y.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        weights : ndarray of shape (n_samples,) or None
+            The rows' weights. None weights them equally.
+        comm : object, default=LOCAL
+            For `gpuens.dask` only: the workers that share the rows. By default there is one.
+
+        Returns
+        -------
+        float
+            The raw score from which boosting starts.
+        """
         mean = super().baseline(y, weights, comm)
         if mean <= 0:
             raise ValueError(f"The loss {self!r} needs a y with a positive sum.")
@@ -321,6 +524,17 @@ class _LogLink(_Compiled):
 class Poisson(_LogLink):
     """Half the Poisson deviance, for counts and rates: `loss="poisson"`.
 
+    The raw score is the logarithm of the prediction, and terms in y alone are left out. y must not
+    be negative.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: 5.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Poisson
     >>> Poisson().evaluate([3.0], [0.0])[1]
     array([-2.])
     """
@@ -331,6 +545,17 @@ class Poisson(_LogLink):
 class Gamma(_LogLink):
     """Half the gamma deviance, for positive amounts: `loss="gamma"`.
 
+    The raw score is the logarithm of the prediction, and terms in y alone are left out. y must be
+    positive.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: 5.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Gamma
     >>> Gamma().evaluate([3.0], [0.0])[2]
     array([3.])
     """
@@ -350,8 +575,22 @@ class Gamma(_LogLink):
 class Tweedie(_LogLink):
     """Half the Tweedie deviance, for amounts that are often zero: `loss="tweedie"`.
 
-    `power` lies between 1 (Poisson) and 2 (gamma).
+    The raw score is the logarithm of the prediction, and terms in y alone are left out. y must not
+    be negative.
 
+    Parameters
+    ----------
+    power : float, default=1.5
+        The variance's exponent in the mean, above 1 (Poisson) and below 2 (gamma).
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: 5.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Tweedie
     >>> Tweedie(1.25).evaluate([0.0], [0.0])[2]
     array([0.75])
     """
@@ -373,6 +612,14 @@ class Tweedie(_LogLink):
 class LogLoss(_Compiled):
     """The negative log-likelihood of two or more classes: `loss="log_loss"`.
 
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: 5.
+
+    Examples
+    --------
+    >>> from gpuens.losses import LogLoss
     >>> LogLoss().evaluate([1.0], [0.0])[1:]
     (array([-0.5]), array([0.25]))
     """
@@ -383,6 +630,22 @@ class LogLoss(_Compiled):
     def baseline(
         self, y: np.ndarray, weights: np.ndarray | None, comm: Communicator = LOCAL
     ) -> float:
+        """Compute the raw score that predicts the weighted frequencies of two classes.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The targets; for a classifier, indices into `classes_`.
+        weights : ndarray of shape (n_samples,) or None
+            The rows' weights. None weights them equally.
+        comm : object, default=LOCAL
+            For `gpuens.dask` only: the workers that share the rows. By default there is one.
+
+        Returns
+        -------
+        float
+            The raw score from which boosting starts.
+        """
         negative, positive = log_priors(y, weights, 2, comm)
         return float(self.from_output(positive - negative))
 
@@ -391,8 +654,18 @@ class LogLoss(_Compiled):
 
 
 class Exponential(_Compiled):
-    """AdaBoost's loss, for two classes: `loss="exponential"`.
+    """The exponential loss of AdaBoost, for two classes: `loss="exponential"`.
 
+    The raw score is half the log-odds.
+
+    Attributes
+    ----------
+    max_step : float
+        The largest magnitude of a leaf's value, before the learning rate: infinite.
+
+    Examples
+    --------
+    >>> from gpuens.losses import Exponential
     >>> Exponential().evaluate([0.0], [0.0])
     (array([1.]), array([1.]), array([1.]))
     """
@@ -400,9 +673,33 @@ class Exponential(_Compiled):
     _formula = formulas.exponential
 
     def to_output(self, raw: np.ndarray) -> np.ndarray:
+        """Convert raw scores to log-odds, by doubling them.
+
+        Parameters
+        ----------
+        raw : ndarray
+            The raw scores.
+
+        Returns
+        -------
+        ndarray
+            The log-odds of the second class.
+        """
         return 2 * raw
 
     def from_output(self, output: np.ndarray) -> np.ndarray:
+        """Convert log-odds to raw scores, by halving them.
+
+        Parameters
+        ----------
+        output : ndarray
+            The log-odds of the second class.
+
+        Returns
+        -------
+        ndarray
+            The raw scores.
+        """
         return output / 2
 
     baseline = LogLoss.baseline

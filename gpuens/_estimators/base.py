@@ -54,7 +54,22 @@ class Estimator(ModelOwner, AutoRequestMixin):
 
 class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`."""
+        """Compute the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights. None weights them equally.
+
+        Returns
+        -------
+        float
+            The weighted fraction of the rows whose labels are all predicted correctly.
+        """
         return super().score(X, for_metrics(y), sample_weight)
 
 

@@ -135,5 +135,16 @@ class ClassifyingTreeModel(TreeModel):
 
     @follows_input
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """Compute the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or list of ndarray
+            A column for each of `classes_`; for several outputs, an array for each.
+        """
         return model_of(self).targets.to_probabilities(links.log(mean_of_trees(self, X)))

@@ -84,11 +84,48 @@ class _Voting(Estimator, BaseVoting):
 
 
 class VotingClassifier(_Voting, Classifier, ensemble.VotingClassifier):
-    """A hard or soft vote, with the parameters and attributes of scikit-learn's.
+    """Combine classifiers by a majority vote or by their mean probabilities.
 
-    Members may come from any library, and see the original labels, so they may be frozen. `device`
-    goes to the gpuens members that are left on "auto"; they share one copy of X there.
+    Unlike in scikit-learn, members see the original labels, so they may be fitted already.
 
+    Parameters
+    ----------
+    estimators : list of (str, estimator)
+        The named members, from any library. "drop" in place of one leaves it out, and a
+        `FrozenEstimator` is used as it was fitted.
+    voting : {"hard", "soft"}, default="hard"
+        Whether to count the members' predicted classes or to average their probabilities.
+    weights : array-like of shape (n_estimators,) or None, default=None
+        The weight of each member. None weights them equally.
+    n_jobs : int or None, default=None
+        How many members joblib fits at once. With None they take turns, and each uses its own
+        `n_jobs`.
+    flatten_transform : bool, default=True
+        Under soft voting, whether `transform` gives the shape (n_samples, n_estimators * n_classes)
+        rather than (n_estimators, n_samples, n_classes).
+    verbose : bool, default=False
+        Whether to print how long each member's fit took.
+    device : str, default="auto"
+        "auto", "cpu", "cuda" or "cuda:N", for the gpuens members that are left on "auto". On a GPU
+        the tree-based ones share one copy of X, unless `n_jobs` puts them in separate processes.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted, with any that only a frozen member knows.
+    le_ : sklearn.preprocessing.LabelEncoder
+        Maps labels to their indices in `classes_`.
+    estimators_ : list of estimators
+        The fitted clones of the members, without the dropped ones.
+    named_estimators_ : sklearn.utils.Bunch
+        The fitted members by name.
+    n_features_in_ : int
+        The number of features in the training data. Only if the first member reports it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Only if a member reports them.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.naive_bayes import GaussianNB
     >>> from gpuens import RandomForestClassifier, VotingClassifier
@@ -115,7 +152,23 @@ class VotingClassifier(_Voting, Classifier, ensemble.VotingClassifier):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """Fit a copy of each member. `sample_weight` reaches all of them."""
+        """Fit a clone of each member to the data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, in any form that the members take.
+        y : array-like of shape (n_samples,)
+            The class labels.
+        **fit_params : dict
+            `sample_weight`, which goes to every member. With scikit-learn's metadata routing on,
+            each member gets the metadata that it requests.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
+        """
         y = read_single_target(self, y, numeric=False)
         (classes,), _ = encode_labels(y[:, None])
         self._fit_members(X, y, fit_params)
@@ -145,12 +198,36 @@ class VotingClassifier(_Voting, Classifier, ensemble.VotingClassifier):
     @available_if(ensemble.VotingClassifier._check_voting)
     @follows_input
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The weighted mean of the members' probabilities."""
+        """Predict the weighted mean of the members' class probabilities.
+
+        It needs `voting="soft"`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         return super().predict_proba(X)
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the heaviest vote; of equals, the first."""
+        """Predict the class with the largest weighted vote or mean probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`. Of tied classes, the first wins.
+        """
         check_is_fitted(self)
         if self.voting == "soft":
             return self.classes_[on_host(self.predict_proba(X)).argmax(axis=1)]
@@ -164,11 +241,37 @@ def _are_numbers(labels: Any) -> bool:
 
 
 class VotingRegressor(_Voting, ensemble.VotingRegressor):
-    """The weighted mean of regressors, with the parameters and attributes of scikit-learn's.
+    """Average the predictions of several regressors, each fitted to all the data.
 
-    Members may come from any library. `device` goes to the gpuens members that are left on "auto";
-    they share one copy of X there.
+    Parameters
+    ----------
+    estimators : list of (str, estimator)
+        The named members, from any library. "drop" in place of one leaves it out, and a
+        `FrozenEstimator` is used as it was fitted.
+    weights : array-like of shape (n_estimators,) or None, default=None
+        The weight of each member. None weights them equally.
+    n_jobs : int or None, default=None
+        How many members joblib fits at once. With None they take turns, and each uses its own
+        `n_jobs`.
+    verbose : bool, default=False
+        Whether to print how long each member's fit took.
+    device : str, default="auto"
+        "auto", "cpu", "cuda" or "cuda:N", for the gpuens members that are left on "auto". On a GPU
+        the tree-based ones share one copy of X, unless `n_jobs` puts them in separate processes.
 
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted clones of the members, without the dropped ones.
+    named_estimators_ : sklearn.utils.Bunch
+        The fitted members by name.
+    n_features_in_ : int
+        The number of features in the training data. Only if the first member reports it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Only if a member reports them.
+
+    Examples
+    --------
     >>> from sklearn.linear_model import LinearRegression
     >>> from gpuens import KNeighborsRegressor, VotingRegressor
     >>> members = [("line", LinearRegression()), ("nearest", KNeighborsRegressor(1))]
@@ -191,11 +294,38 @@ class VotingRegressor(_Voting, ensemble.VotingRegressor):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
-        """Fit a copy of each member. `sample_weight` reaches all of them."""
+        """Fit a clone of each member to the data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, in any form that the members take.
+        y : array-like of shape (n_samples,)
+            The targets.
+        **fit_params : dict
+            `sample_weight`, which goes to every member. With scikit-learn's metadata routing on,
+            each member gets the metadata that it requests.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
+        """
         self._fit_members(X, read_single_target(self, y, numeric=True), fit_params)
         return self
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """The weighted mean of the members' predictions."""
+        """Predict the weighted mean of the members' predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
         return super().predict(X)

@@ -40,9 +40,22 @@ _SYMPTOMS = (
 def save(model: Any, path: str | os.PathLike | BinaryIO) -> None:
     """Write a fitted model to a file that every later release can open.
 
-    The file appears whole or not at all. A model that holds code, such as a loss of your own or a
-    member from another library, is refused: pickle that instead.
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model.
+    path : str, path-like or binary file object
+        Where to write. At a path, the file appears whole or not at all, and an existing one stays
+        until then. A file object must be open for writing.
 
+    Raises
+    ------
+    TypeError
+        If the model holds code, such as a loss of your own, a callable or a fitted member from
+        another library. Pickle such a model instead.
+
+    Examples
+    --------
     >>> import gpuens, os, tempfile
     >>> model = gpuens.RandomForestRegressor().fit([[0], [1]], [5, 5])
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -92,8 +105,27 @@ def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -
 
 
 def load(path: str | os.PathLike | BinaryIO) -> Any:
-    """Read a model that `save` wrote. No code in the file is run, and it needs no GPU.
+    """Read a model that `save` wrote.
 
+    No code from the file is run, and no GPU is needed.
+
+    Parameters
+    ----------
+    path : str, path-like or binary file object
+        The file to read. A file object must be open for reading.
+
+    Returns
+    -------
+    estimator
+        The fitted model, which can go on with `warm_start` if it has that parameter.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not from `save`, or has a newer format.
+
+    Examples
+    --------
     >>> import gpuens, os, tempfile
     >>> model = gpuens.RandomForestRegressor().fit([[0], [1]], [5, 5])
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -19,9 +19,46 @@ WARP = 32
 
 
 class Kernel:
-    """A function `f(task, *records)` that one team runs per task.
+    """Wrap a Python function so that any device can compile it and run it once for each task.
 
-    `lanes` is the size of a team on a GPU.
+    One team runs each task: a thread block on a GPU, and a single thread on a CPU.
+
+    Parameters
+    ----------
+    function : callable
+        `function(task, *records)`, with type annotations. `task` is the task's number, and each
+        record is a named tuple of arrays, scalars and other records.
+    lanes : int, default=32
+        The number of threads in a team on a GPU, a multiple of 32.
+
+    Attributes
+    ----------
+    function : callable
+        The Python function.
+    name : str
+        Its name.
+    lanes : int
+        The number of threads in a team on a GPU.
+    option_names : tuple of str
+        The compile-time options that the function and its helpers read, sorted.
+
+    Examples
+    --------
+    >>> from typing import NamedTuple
+    >>> import numpy as np
+    >>> from gpuens.backend import Kernel, get_device, team
+    >>> from gpuens.backend.dialect import Int32, Int32s
+    >>> class Job(NamedTuple):
+    ...     squares: Int32s
+    >>> def square(task: Int32, job: Job) -> None:
+    ...     if team.lane() == 0:
+    ...         job.squares[task] = task * task
+    >>> def first_squares(device, n):
+    ...     squares = device.xp.empty(n, np.int32)
+    ...     device.launch(Kernel(square), n, Job(squares))
+    ...     return device.to_host(squares).tolist()
+    >>> get_device("cpu").run(first_squares, 4)
+    [0, 1, 4, 9]
     """
 
     def __init__(self, function: Callable[..., None], lanes: int = WARP) -> None:
@@ -35,7 +72,18 @@ class Kernel:
         return option_names(self.function)
 
     def variant(self, options: Options) -> "Variant":
-        """The kernel with these options. Those that it never reads make no new variant."""
+        """Get the kernel's specialization for some compile-time options.
+
+        Parameters
+        ----------
+        options : mapping of str to object
+            A value for each of `option_names`. Other entries are ignored.
+
+        Returns
+        -------
+        Variant
+            The same object whenever those values are the same.
+        """
         values = tuple([options[name] for name in self.option_names])
         if values not in self._variants:
             chosen = dict(zip(self.option_names, values, strict=True))

@@ -50,9 +50,39 @@ def get_device(
     X: Any = None,
     strict: bool = True,
 ) -> Device:
-    """The device for a job. An X on a GPU draws the job there.
+    """Choose the CPU or a GPU for a job.
 
-    A GPU that is named but unusable is an error if `strict`; else a warning, and the CPU serves.
+    Parameters
+    ----------
+    name : str, default="auto"
+        "cpu", "cuda" for the current GPU, "cuda:N", or "auto" for a usable GPU if the job is large
+        enough to gain from it.
+    n_jobs : int or None, default=None
+        The number of CPU threads. None uses every allowed core.
+    work : Work, default=ENDLESS_WORK
+        The job's estimated size, by which "auto" decides. By default any GPU is worth using.
+    X : array-like or None, default=None
+        The job's data. If it lies on a GPU, "auto" and "cuda" choose that one.
+    strict : bool, default=True
+        Whether a requested GPU that is unusable raises an error, or gives a warning and the CPU.
+
+    Returns
+    -------
+    Device
+        The device, whose `run` calls a function that launches kernels on it.
+
+    Raises
+    ------
+    ValueError
+        If `name` has none of these forms.
+    RuntimeError
+        If `strict` is true and the requested GPU is unusable.
+
+    Examples
+    --------
+    >>> from gpuens.backend import get_device
+    >>> get_device("cpu", n_jobs=1).name
+    'cpu'
     """
     match = _NAME.fullmatch(name)
     if not match:

@@ -31,14 +31,44 @@ _LOSSES = "Exponential Gamma LogLoss Poisson SquaredError Tweedie"
 def fit[Estimator](
     estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, client: Any = None
 ) -> Estimator:
-    """Fit a forest, bagged trees or gradient boosting to Dask arrays or frames, and return it.
+    """Fit an estimator to partitioned data on a Dask cluster.
 
-    The model is bit for bit the one that `estimator.fit` gives on one machine. `client` defaults
-    to the current one. If a worker is lost, this raises and leaves the estimator as it was.
+    The model is bit for bit the one that `estimator.fit` gives on one machine. It needs the extra
+    `dask`.
 
+    Parameters
+    ----------
+    estimator : estimator
+        A forest, bagged trees, or a gradient boosting classifier or regressor, without
+        `warm_start`. Boosting takes no `init` estimator, and no absolute, Huber, quantile or custom
+        loss.
+    X : dask array or dataframe of shape (n_samples, n_features)
+        The training rows.
+    y : dask array, series or dataframe
+        The targets, with the same rows in the same partitions as X.
+    sample_weight : dask array, series or None, default=None
+        The rows' weights, partitioned like X. None weights them equally.
+    client : distributed.Client or None, default=None
+        The client of the cluster. None is the current one.
+
+    Returns
+    -------
+    estimator
+        The given estimator, fitted in place.
+
+    Raises
+    ------
+    ValueError
+        If the estimator cannot be fitted on a cluster, or the partitions do not match.
+    RuntimeError
+        If a worker is lost. The estimator stays as it was.
+
+    Examples
+    --------
     >>> import dask.array as da
     >>> from distributed import Client
     >>> from gpuens import RandomForestRegressor
+    >>> from gpuens.dask import fit
     >>> X = da.arange(1000, chunks=300)[:, None]
     >>> with Client(n_workers=2, dashboard_address="127.0.0.1:0"):
     ...     forest = fit(RandomForestRegressor(), X, X[:, 0] // 500)

@@ -19,10 +19,27 @@ _LARGE_BYTES = 1 << 22
 
 
 def predict(estimator: Any, X: Any) -> Any:
-    """`estimator.predict` as a Dask array, or for a frame as a series or frame with its index.
+    """Predict lazily for each partition of a Dask array or dataframe.
 
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted gpuens model.
+    X : dask array or dataframe of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    dask array, series or dataframe
+        The result of `estimator.predict`. For a dataframe it has X's index, and is a series unless
+        there are several outputs.
+
+    Examples
+    --------
     >>> import dask.array as da
+    >>> import numpy as np
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.dask import predict
     >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
     >>> predict(tree, da.from_array(np.array([[1], [0], [1]]), chunks=2)).compute()
     array([20., 10., 20.])
@@ -35,10 +52,25 @@ def predict(estimator: Any, X: Any) -> Any:
 
 
 def predict_proba(estimator: Any, X: Any) -> Any:
-    """`estimator.predict_proba` as a Dask array, or for a frame as one with a column per class.
+    """Predict class probabilities lazily for each partition of a Dask array or dataframe.
 
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted gpuens classifier of one output.
+    X : dask array or dataframe of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    dask array or dataframe of shape (n_samples, n_classes)
+        A column for each of `classes_`. For a dataframe it has X's index.
+
+    Examples
+    --------
     >>> import dask.array as da
     >>> from gpuens import DecisionTreeClassifier
+    >>> from gpuens.dask import predict_proba
     >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
     >>> predict_proba(tree, da.ones((1, 1))).compute()
     array([[0., 1.]])

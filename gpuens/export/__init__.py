@@ -17,10 +17,26 @@ __all__ = ["to_numbers", "to_onnx", "to_shap", "to_text", "to_treelite"]
 
 
 def to_numbers(model: Any, X: Any) -> np.ndarray:
-    """X as the exported model takes it: float64, with categories as codes and NaN for missing.
+    """Convert X to the table of numbers that an exported model takes.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees; see `gpuens.explain.shap_values`.
+    X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    ndarray of float64 of shape (n_samples, n_features)
+        Categories are codes, dates and durations are seconds, and missing values and unknown
+        categories are NaN.
+
+    Examples
+    --------
     >>> import pandas as pd
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.export import to_numbers
     >>> tree = DecisionTreeRegressor().fit(pd.DataFrame({"soil": ["clay", "sand"]}), [1, 2])
     >>> to_numbers(tree, pd.DataFrame({"soil": ["sand", "peat"]}))
     array([[ 1.],

@@ -16,12 +16,34 @@ _LINKS = {"exp": "Exp", "identity": "Identity"}
 
 
 def to_onnx(model: Any, *, dtype: Any = np.float64) -> Any:
-    """An `onnx.ModelProto` from "X", of this float type, to "prediction".
+    """Convert a model to an ONNX graph.
 
-    A classifier also gives "probabilities". It needs the extra `onnx`.
+    It needs the extra `onnx`.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees; see `gpuens.explain.shap_values`.
+    dtype : {np.float32, np.float64}, default=np.float64
+        The type of the graph's input. Thresholds and leaf values stay in float64.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A graph from the input "X", as `to_numbers` gives it, to "prediction" and a classifier's
+        "probabilities".
+
+    Raises
+    ------
+    ValueError
+        If the model is no sum of trees, has a link function of your own, classifies several
+        outputs, has labels that are neither numbers nor text, or exceeds 2 GiB.
+
+    Examples
+    --------
     >>> from onnxruntime import InferenceSession
     >>> from gpuens import DecisionTreeClassifier
+    >>> from gpuens.export import to_onnx
     >>> exported = to_onnx(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]))
     >>> InferenceSession(exported.SerializeToString()).run(["prediction"], {"X": [[0.5], [0.6]]})
     [array(['no', 'yes'], dtype=object)]

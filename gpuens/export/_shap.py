@@ -12,13 +12,35 @@ from ._common import checked_float_type
 
 
 def to_shap(model: Any, *, dtype: Any = np.float64) -> dict[str, Any]:
-    """The form that `shap.TreeExplainer` accepts, for its interaction and interventional values.
+    """Convert a model to the dictionary that `shap.TreeExplainer` accepts.
 
-    That form has no categorical splits. `gpuens.explain.shap_values` has, and is faster. With a
-    background set shap compares in float32, so pass that as `dtype`: shap then rounds X first.
+    Use it for interaction and interventional values. For plain SHAP values,
+    `gpuens.explain.shap_values` is faster and takes categorical splits.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees; see `gpuens.explain.shap_values`.
+    dtype : {np.float32, np.float64}, default=np.float64
+        The type to which shap rounds X. Pass float32 with a background set, since shap then
+        compares in that type.
+
+    Returns
+    -------
+    dict
+        The trees and their base offset.
+
+    Raises
+    ------
+    ValueError
+        If the model is no sum of trees, or has a categorical split.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> import shap
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.export import to_shap
     >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
     >>> shap.TreeExplainer(to_shap(tree)).shap_values(np.array([[1.0]]))
     array([[5.]])

@@ -23,7 +23,9 @@ def to_text(
     decimals: int = 2,
     show_weights: bool = False,
 ) -> str:
-    """A tree's rules, as by `sklearn.tree.export_text`, with categories and missing values.
+    """Write one tree's rules as indented text, with categories and missing values.
+
+    The layout is that of `sklearn.tree.export_text`.
 
     Parameters
     ----------
@@ -32,13 +34,13 @@ def to_text(
     index : int, default=0
         Which of an ensemble's trees. In gradient boosting of three or more classes, each round has
         a tree for each class.
-    feature_names : sequence, default=None
-        A name for each column that the tree reads. By default the names seen in `fit`, or else
+    feature_names : sequence or None, default=None
+        A name for each column that the tree reads. None takes the names seen in `fit`, or else
         "feature_0" and so on.
-    class_names : sequence, default=None
+    class_names : sequence or None, default=None
         A name for each of `classes_`, in place of the labels.
     max_depth : int or None, default=10
-        Splits below this depth are left out. The root has depth 0.
+        Splits below this depth are left out. The root has depth 0, and None sets no limit.
     spacing : int, default=3
         The width of an indent, after its bar.
     decimals : int, default=2
@@ -58,7 +60,8 @@ def to_text(
     >>> from gpuens import DecisionTreeClassifier
     >>> from gpuens.export import to_text
     >>> X = pd.DataFrame({"soil": ["clay", "peat", "sand", None]})
-    >>> print(to_text(DecisionTreeClassifier().fit(X, ["wet", "wet", "dry", "dry"])), end="")
+    >>> tree = DecisionTreeClassifier(random_state=1).fit(X, ["wet", "wet", "dry", "dry"])
+    >>> print(to_text(tree), end="")
     |--- soil in {'sand'} or missing
     |   |--- class: dry
     |--- soil in {'clay', 'peat'}

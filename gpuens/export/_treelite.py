@@ -19,12 +19,33 @@ _NUMERIC, _CATEGORICAL, _AT_MOST = 1, 2, 3
 
 
 def to_treelite(model: Any) -> Any:
-    """A `treelite.Model` that gives `predict`, or for a classifier `predict_proba`.
+    """Convert a model to a Treelite model.
 
-    Boosting for two classes gives only the second's probability. It needs the extra `treelite`.
+    It needs the extra `treelite`.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees; see `gpuens.explain.shap_values`.
+
+    Returns
+    -------
+    treelite.Model
+        It takes what `to_numbers` gives, and returns `predict` or a classifier's `predict_proba`.
+        Boosting with two classes gives only the second's probability.
+
+    Raises
+    ------
+    ValueError
+        If the model is no sum of trees, has a link function of your own, or classifies several
+        outputs.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> import treelite
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.export import to_treelite
     >>> exported = to_treelite(DecisionTreeRegressor().fit([[0], [1]], [10, 20]))
     >>> treelite.gtil.predict(exported, np.array([[0.5], [0.6]])).ravel()
     array([10., 20.])

@@ -45,8 +45,22 @@ def _draw_curves(ax: Any, curves: Mapping[Any, np.ndarray], xlabel: str, ylabel:
 
 
 def ensemble_error_curve(n_classifiers: Any = 11, *, ax: Any = None) -> Any:
-    """`ensemble_error` against the members' error, for one or several sizes, with the diagonal.
+    """Plot the error of a majority vote against the error of its independent members.
 
+    Parameters
+    ----------
+    n_classifiers : int or array-like of int, default=11
+        The number of members. Each number gets a curve of `gpuens.ensemble_error`.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from gpuens.plot import ensemble_error_curve
     >>> [line.get_label() for line in ensemble_error_curve([3, 11]).lines]
     ['3 voters', '11 voters', 'one member']
@@ -65,13 +79,28 @@ def ensemble_error_curve(n_classifiers: Any = 11, *, ax: Any = None) -> Any:
 def training_curves(
     model: Any, sets: Mapping[str, tuple[Any, Any]] | None = None, *, ax: Any = None
 ) -> Any:
-    """A booster's progress, round by round.
+    """Plot a boosted model's loss or error after each round.
 
-    Alone, gradient boosting shows the losses that it kept while fitting. With `sets`, pairs of X
-    and y by name, it or AdaBoost shows the error on each.
+    Parameters
+    ----------
+    model : estimator
+        A fitted gradient boosting or AdaBoost model.
+    sets : mapping of str to (X, y), or None, default=None
+        Named data on which to plot the error rate or mean squared error; not for a ranker. None
+        plots the losses that gradient boosting kept: training, out-of-bag and validation.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from gpuens import GradientBoostingRegressor
+    >>> from gpuens.plot import training_curves
     >>> model = GradientBoostingRegressor(n_iter_no_change=5).fit(*load_diabetes(return_X_y=True))
     >>> [line.get_label() for line in training_curves(model).lines]
     ['training', 'validation']
@@ -90,12 +119,32 @@ def training_curves(
 
 
 def oob_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """The out-of-bag error of a forest or of bagged trees, as trees are added.
+    """Plot the out-of-bag error rate or mean squared error as trees are added.
 
-    X and y are the training data. `label` names the curve, when several share the axes.
+    Parameters
+    ----------
+    model : estimator
+        A fitted forest with `bootstrap=True`, or bagged trees that were fitted together.
+    X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+        The training rows, in their order in `fit`.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The training targets. A classifier's must be one column.
+    label : str or None, default=None
+        The curve's name in the legend. None is the name of the model's class.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
 
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> from sklearn.datasets import load_iris
     >>> from gpuens import RandomForestClassifier
+    >>> from gpuens.plot import oob_curve
     >>> X, y = load_iris(return_X_y=True)
     >>> forest = RandomForestClassifier(oob_score=True).fit(X, y)
     >>> np.allclose(oob_curve(forest, X, y).lines[0].get_ydata()[-1], 1 - forest.oob_score_)
@@ -106,10 +155,27 @@ def oob_curve(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any =
 
 
 def importances(model: Any, *, max_features: int | None = 20, ax: Any = None) -> Any:
-    """Bars for the largest `feature_importances_`, with the most important on top.
+    """Plot the largest feature importances as bars, with the most important on top.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that has `feature_importances_`.
+    max_features : int or None, default=20
+        The most bars. None shows every feature.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from gpuens import GradientBoostingRegressor
+    >>> from gpuens.plot import importances
     >>> model = GradientBoostingRegressor().fit(*load_diabetes(return_X_y=True, as_frame=True))
     >>> sorted(text.get_text() for text in importances(model, max_features=2).get_yticklabels())
     ['bmi', 's5']
@@ -129,9 +195,31 @@ def importances(model: Any, *, max_features: int | None = 20, ax: Any = None) ->
 
 
 def tree(model: Any, index: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
-    """A tree, or an ensemble's tree number `index`, down to `max_depth`. Its root is on the left.
+    """Draw one tree of a model, with its root on the left.
 
+    A boosted tree's values include the learning rate.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted tree, or a forest, bagging or boosting of trees.
+    index : int, default=0
+        Which of an ensemble's trees. In gradient boosting of three or more classes, each round has
+        a tree for each class.
+    max_depth : int or None, default=3
+        The depth of the deepest nodes shown, where the root has depth 0. None shows all.
+    ax : matplotlib.axes.Axes or None, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
     >>> from gpuens import DecisionTreeClassifier
+    >>> from gpuens.plot import tree
     >>> stump = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
     >>> [text.get_text().splitlines()[0] for text in tree(stump).texts if text.get_bbox_patch()]
     ['x0', 'no (100%)', 'yes (100%)']

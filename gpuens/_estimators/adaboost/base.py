@@ -94,7 +94,23 @@ class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit learners in turn, until one is perfect or no better than chance."""
+        """Fit learners in turn, giving more weight to the rows that earlier ones got wrong.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows. Trees take missing values and categories. Other learners get a
+            dataframe as a dataframe.
+        y : array-like of shape (n_samples,)
+            The targets: class labels for a classifier, numbers for a regressor.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' initial weights, finite and not negative. A row of zero weight is left out.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
+        """
         y = read_single_target(self, y, numeric=not is_classifier(self))
         check_row_count(len(y))
         row_weights, name = read_weights(sample_weight, y), type(self).__name__

@@ -41,10 +41,54 @@ def _to_probabilities(votes: np.ndarray) -> np.ndarray:
 
 
 class AdaBoostClassifier(Classifier, AdaBoost):
-    """AdaBoost (SAMME) with the parameters and attributes of scikit-learn's.
+    """Take a weighted vote of classifiers fitted in turn to reweighted rows (AdaBoost SAMME).
 
-    It adds `device` and `n_jobs`. Trees, ours or scikit-learn's, grow on the device.
+    Decision trees, from gpuens or scikit-learn, become gpuens trees and grow on the device. Unlike
+    in scikit-learn, most then split between at most 255 bins of a feature.
 
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The classifier to boost, whose `fit` must take `sample_weight`. None is a decision tree of
+        depth 1.
+    n_estimators : int, default=50
+        The most rounds. The fit ends sooner at a learner that is perfect or no better than chance.
+    learning_rate : float, default=1.0
+        The factor on each learner's weight, and so on how strongly the rows are reweighted.
+    random_state : int, RandomState instance or None, default=None
+        Seeds all random choices. An int gives the same model on every device, though not
+        scikit-learn's.
+    n_jobs : int or None, default=None
+        The number of CPU threads. None uses every allowed core.
+    device : str, default="auto"
+        Where to compute: "auto", "cpu", "cuda" or "cuda:N". "auto" takes a usable GPU if the job is
+        large or X lies there. The choice does not change the model.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    estimator_ : estimator
+        The learner that each round copies: `estimator`, or the default tree.
+    estimators_ : sequence of estimators
+        The fitted learners.
+    estimator_weights_ : ndarray of shape (n_estimators,)
+        Each learner's weight, and 0 for the rounds that were not kept.
+    estimator_errors_ : ndarray of shape (n_estimators,)
+        Each learner's weighted error, and 1 for the rounds that were not kept.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The weighted mean of the learners' importances. Only if they have any.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Only if X was a dataframe whose column names are all strings.
+    is_categorical_ : ndarray of bool of shape (n_features_in_,) or None
+        Which features are categorical, or None if none is. Only if the learners are binned trees.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
     >>> from gpuens import AdaBoostClassifier
     >>> AdaBoostClassifier().fit(*load_iris(return_X_y=True)).estimator_errors_[:2].round(3)
@@ -110,37 +154,133 @@ class AdaBoostClassifier(Classifier, AdaBoost):
 
     @follows_input
     def decision_function(self, X: Any) -> np.ndarray:
-        """Each class's weighted votes; for two classes, the second's lead."""
+        """Compute each class's margin in the learners' weighted vote.
+
+        A vote counts 1 for its class, and -1 shared among the others.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The weighted mean for each class; with two classes, the second's less the first's.
+        """
         return _to_decision(self._votes(X))
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the heaviest vote."""
+        """Predict the class with the largest weighted vote.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
         return self._to_classes(self._votes(X))
 
     @follows_input
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The softmax of the votes, as in scikit-learn. It is not calibrated."""
+        """Predict class probabilities as a softmax of the weighted votes.
+
+        As in scikit-learn, they are not calibrated.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         return _to_probabilities(self._votes(X))
 
     @follows_input
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
+        """Compute the natural logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
         return links.log(on_host(self.predict_proba(X)))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """`decision_function` after each learner."""
+        """Compute `decision_function` after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The margins of the learners so far.
+        """
         return map(_to_decision, self._staged_votes(X))
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict` after each learner."""
+        """Predict after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            What `predict` gives with the rounds so far.
+        """
         return map(self._to_classes, self._staged_votes(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict_proba` after each learner."""
+        """Predict class probabilities after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            What `predict_proba` gives with the rounds so far.
+        """
         return map(_to_probabilities, self._staged_votes(X))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """The accuracy after each learner."""
+        """Compute the accuracy after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+        y : array-like of shape (n_samples,)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights. None weights them equally.
+
+        Yields
+        ------
+        float
+            What `score` gives with the rounds so far.
+        """
         y = for_metrics(y)
         return (accuracy_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))

@@ -33,10 +33,51 @@ def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 class AdaBoostRegressor(RegressorMixin, AdaBoost):
-    """AdaBoost.R2 with the parameters and attributes of scikit-learn's.
+    """Take the weighted median of regressors fitted in turn to resampled rows (AdaBoost.R2).
 
-    It adds `device` and `n_jobs`. Trees, ours or scikit-learn's, grow on the device.
+    Decision trees, from gpuens or scikit-learn, become gpuens trees and grow on the device. Unlike
+    in scikit-learn, most then split between at most 255 bins of a feature.
 
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The regressor to boost. None is a decision tree of depth 3.
+    n_estimators : int, default=50
+        The most rounds. The fit ends sooner at a learner that is perfect or no better than chance.
+    learning_rate : float, default=1.0
+        The factor on each learner's weight, and so on how strongly the rows are reweighted.
+    loss : {"linear", "square", "exponential"}, default="linear"
+        How a row's absolute error, relative to the largest, becomes its loss for reweighting.
+    random_state : int, RandomState instance or None, default=None
+        Seeds all random choices. An int gives the same model on every device, though not
+        scikit-learn's.
+    n_jobs : int or None, default=None
+        The number of CPU threads. None uses every allowed core.
+    device : str, default="auto"
+        Where to compute: "auto", "cpu", "cuda" or "cuda:N". "auto" takes a usable GPU if the job is
+        large or X lies there. The choice does not change the model.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The learner that each round copies: `estimator`, or the default tree.
+    estimators_ : sequence of estimators
+        The fitted learners.
+    estimator_weights_ : ndarray of shape (n_estimators,)
+        Each learner's weight, and 0 for the rounds that were not kept.
+    estimator_errors_ : ndarray of shape (n_estimators,)
+        Each learner's weighted error, and 1 for the rounds that were not kept.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The weighted mean of the learners' importances. Only if they have any.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Only if X was a dataframe whose column names are all strings.
+    is_categorical_ : ndarray of bool of shape (n_features_in_,) or None
+        Which features are categorical, or None if none is. Only if the learners are binned trees.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from gpuens import AdaBoostRegressor
     >>> X, y = load_diabetes(return_X_y=True)
@@ -99,16 +140,53 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """The weighted median of the learners' predictions."""
+        """Predict the weighted median of the learners' predictions.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
         weights = model_of(self).predictor.weights
         return np.concatenate([_weighted_median(x, weights) for x in self._member_predictions(X)])
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict` after each learner."""
+        """Predict after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            What `predict` gives with the rounds so far.
+        """
         weights = model_of(self).predictor.weights
         predictions = np.concatenate(list(self._member_predictions(X)))
         return (_weighted_median(predictions[:, : n + 1], weights) for n in range(len(weights)))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """R2 after each learner."""
+        """Compute the R^2 after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+        y : array-like of shape (n_samples,)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights. None weights them equally.
+
+        Yields
+        ------
+        float
+            What `score` gives with the rounds so far.
+        """
         return (r2_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))

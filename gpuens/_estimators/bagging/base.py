@@ -117,9 +117,24 @@ class Bagging(Estimator, MetaEstimatorMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit each member to its own draw of rows and features. Weights are chances of the draw.
+        """Fit each member to its own draw of rows and features.
 
-        `fit_params` reach the members by scikit-learn's metadata routing.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, in any form that the members take.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets: one column of class labels for a classifier, numbers for a regressor.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' relative probabilities in the draw, finite and not negative. None makes them
+            equal.
+        **fit_params : dict
+            Metadata for the members' `fit`, passed on by scikit-learn's metadata routing.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
         """
         raise_for_params(fit_params, self, "fit")
         if self.oob_score and (self.warm_start or not self.bootstrap):
@@ -231,6 +246,13 @@ class Bagging(Estimator, MetaEstimatorMixin, BaseEstimator):
         return self.estimators_[index]
 
     def get_metadata_routing(self) -> Any:
+        """Describe how metadata is routed to the members.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The estimator's own requests, and the members' method that serves each of its methods.
+        """
         mapping = MethodMapping()
         for caller, callee in self._callees().items():
             mapping.add(caller=caller, callee=callee)

@@ -98,7 +98,23 @@ class _Forest(TreeModel, MetaEstimatorMixin):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees."""
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, which may hold missing values and categories.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets: class labels for a classifier, numbers for a regressor.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights, finite and not negative. With `bootstrap=True` they set the
+            probabilities of the draw. A row of zero weight has no effect.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
+        """
         earlier = self._earlier_model()
         n_kept = n_members_kept(self, earlier, "len(estimators_)")
         data = self._read_forest_data(X, y, sample_weight, earlier)
@@ -220,15 +236,50 @@ class _Forest(TreeModel, MetaEstimatorMixin):
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """The mean of the trees' values, or the class with the highest mean probability."""
+        """Predict the trees' mean value, or the class of highest mean probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            Numbers for a regressor, and labels from `classes_` for a classifier.
+        """
         return self._predict(X)
 
     def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf in each tree; shape (n_rows, n_estimators)."""
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            The leaves' node numbers, each within its own tree.
+        """
         return leaves_of(self, X)
 
     def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
-        """The nodes that each row passes through, and where each tree's columns start."""
+        """Find the nodes that each row passes through in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            In CSR format, with 1 where a row passes through a node.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree i has the columns from `n_nodes_ptr[i]` up to `n_nodes_ptr[i + 1]`.
+        """
         trees = model_of(self).predictor.trees
         return decision_paths(trees, self.apply(X)), trees.starts.copy()
 
@@ -257,7 +308,18 @@ class ForestClassifier(_Forest, ClassifyingTreeModel, Classifier, BaseEstimator)
 
     @follows_input
     def predict_proba(self, X: Any) -> Any:
-        """The mean of the trees' class shares; a list of arrays if y had several columns."""
+        """Predict the mean of the trees' class probabilities.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or list of ndarray
+            A column for each of `classes_`; for several outputs, an array for each.
+        """
         return self._predict_proba(X)
 
     def _balances_each_draw(self) -> bool:

@@ -83,11 +83,31 @@ class GradientBoosting(BoostedModel):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Add trees round by round. X may hold NaN and categories.
+        """Add trees round by round, each fitted to the gradient of the loss.
 
-        The loss on `X_val` and `y_val` goes to `validation_score_`, and with `n_iter_no_change` it
-        stops the fit, in place of the loss on a `validation_fraction`. `monitor(round, model, {})`
-        is called after each round, and stops the fit by returning True.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, which may hold missing values and categories.
+        y : array-like of shape (n_samples,)
+            The targets: class labels for a classifier, numbers for a regressor.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The rows' weights, finite and not negative. A row of zero weight has no effect.
+        monitor : callable or None, default=None
+            Called after each round as `monitor(round, model, {})`, with rounds counted from 0. A
+            true result stops the fit.
+        X_val : {array-like, sparse matrix, dataframe} or None, default=None
+            Validation rows, whose loss goes to `validation_score_`. Early stopping uses them in
+            place of a `validation_fraction`.
+        y_val : array-like or None, default=None
+            The targets of `X_val`.
+        sample_weight_val : array-like or None, default=None
+            The weights of `X_val`.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs both.")

@@ -69,11 +69,107 @@ def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float) -> np.ndarray
 
 
 class GradientBoostingRanker(BoostedModel):
-    """LambdaMART: scores rows so that, within a query, those of higher grade come first.
+    """Rank the rows of each query with gradient-boosted trees that raise NDCG (LambdaMART).
 
-    `ndcg_at` is the number of places that `score` and early stopping count. The other parameters
-    are `GradientBoostingRegressor`'s. `train_score_` and `validation_score_` hold 1 - NDCG.
+    Within a query, rows of higher relevance should get higher scores. X may be sparse, and may hold
+    missing values and categories.
 
+    Parameters
+    ----------
+    ndcg_at : int, default=10
+        The number of top positions that `score` and early stopping count. Training counts three
+        times as many.
+    learning_rate : float, default=0.1
+        The factor on each tree's values.
+    n_estimators : int, default=100
+        The number of boosting rounds, unless early stopping keeps fewer.
+    subsample : float, default=1.0
+        The probability that a row takes part in a round.
+    min_samples_split : int or float, default=2
+        The fewest rows to split a node. A float is a fraction of the rows, rounded up.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a fraction of the rows, rounded up.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest fraction of the total weight in a leaf, from 0 to 0.5.
+    max_depth : int or None, default=6
+        The greatest depth of a tree, where the root has depth 0. None sets no limit.
+    min_impurity_decrease : float, default=0.0
+        The least Newton gain of a split, per unit of the total weight.
+    random_state : int, RandomState instance or None, default=None
+        Seeds all random choices. An int gives the same model on every device.
+    max_features : {"sqrt", "log2"}, int, float or None, default=None
+        How many features each node draws as candidates: the square root or base-2 logarithm of
+        their number, a count, a fraction, or all for None. Constant columns are left out, and the
+        same share of the rest drawn.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    max_leaf_nodes : int or None, default=None
+        The most leaves in a tree; the best splits are made first. None sets no limit.
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted rounds and adds more, up to `n_estimators`.
+    validation_fraction : float, default=0.1
+        The fraction of the queries held out for early stopping, if `fit` gets no `X_val`.
+    n_iter_no_change : int or None, default=None
+        Stop once the validation loss is not `tol` below one of the last this many, and end the
+        model at its best round. None turns early stopping off.
+    tol : float, default=1e-4
+        The least fall of the validation loss that counts for early stopping.
+    ccp_alpha : float, default=0.0
+        The cost of a leaf in minimal cost-complexity pruning, as Newton gain per unit of the total
+        weight. 0 prunes nothing.
+    l2_regularization : float, default=0.0
+        The L2 penalty on leaf values: it is added to a leaf's sum of hessians, in units of
+        `sample_weight`.
+    max_bins : int, default=255
+        The most bins for a numeric feature, from 2 to 255. Splits fall between bins.
+    categorical_features : "from_dtype", array-like or None, default="from_dtype"
+        The columns that are split by subsets of their categories, as indices, names or a mask.
+        "from_dtype" takes a dataframe's categorical, enum and string columns.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        Whether the score may only rise (1), only fall (-1) or do either (0) with each numeric
+        feature. A dict goes by column name.
+    n_jobs : int or None, default=None
+        The number of CPU threads. None uses every allowed core.
+    device : str, default="auto"
+        Where to compute: "auto", "cpu", "cuda" or "cuda:N". "auto" takes a usable GPU if the job is
+        large or X lies there. The choice does not change the model.
+
+    Attributes
+    ----------
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
+        The fitted trees, each a `DecisionTreeRegressor` with its values before the learning rate.
+        The array is read-only.
+    n_estimators_ : int
+        The number of rounds kept.
+    n_trees_per_iteration_ : int
+        The number of trees in a round: always 1.
+    train_score_ : ndarray of shape (n_estimators_,)
+        The loss, 1 - NDCG, after each round, on the rows that took part in it.
+    validation_score_ : ndarray of shape (n_rounds_fitted,)
+        The same on the validation data, also for rounds that early stopping dropped. Only with
+        `n_iter_no_change` or `X_val`.
+    best_iteration_ : int
+        The round of lowest validation loss, counted from 1. Only with `n_iter_no_change` or
+        `X_val`.
+    oob_scores_ : ndarray of shape (n_estimators_,)
+        The loss after each round on the rows left out of it. Only with `subsample < 1`.
+    oob_score_ : float
+        The last of `oob_scores_`. Only with `subsample < 1`.
+    oob_improvement_ : ndarray of shape (n_estimators_,)
+        How far the out-of-bag loss fell in each round. Only with `subsample < 1`.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each feature's share of the gain of all splits.
+    max_features_ : int
+        `max_features` as a count.
+    n_features_in_ : int
+        The number of features in the training data.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. Only if X was a dataframe whose column names are all strings.
+    is_categorical_ : ndarray of bool of shape (n_features_in_,) or None
+        Which features are categorical, or None if none is.
+
+    Examples
+    --------
     >>> from gpuens import GradientBoostingRanker
     >>> X, grades, qid = [[1], [9], [5], [2], [7]], [0, 2, 1, 0, 1], ["a", "a", "a", "b", "b"]
     >>> GradientBoostingRanker().fit(X, grades, qid=qid).score(X, grades, qid=qid)
@@ -131,10 +227,32 @@ class GradientBoostingRanker(BoostedModel):
         y_val: Any = None,
         qid_val: Any = None,
     ) -> Self:
-        """y holds grades from 0 up, and `qid` each row's query. Rows may come in any order.
+        """Add trees round by round, each fitted to the LambdaMART gradients.
 
-        Without `qid` or `qid_val`, a frame's column "qid" serves, and is no feature. A weight is a
-        query's, so its rows must share it. Early stopping holds out whole queries.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, which may hold missing values and categories.
+        y : array-like of shape (n_samples,)
+            The relevance grades, from 0 up. A row's gain is `2 ** y - 1`.
+        qid : array-like of shape (n_samples,) or None, default=None
+            Each row's query; rows may come in any order. None takes a dataframe's column "qid",
+            which is then no feature.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The weight of each row's query, so its rows must share it. A row of zero weight is left
+            out.
+        X_val : {array-like, sparse matrix, dataframe} or None, default=None
+            Validation rows, whose loss goes to `validation_score_`. Early stopping uses them in
+            place of a `validation_fraction`.
+        y_val : array-like or None, default=None
+            The targets of `X_val`.
+        qid_val : array-like or None, default=None
+            The queries of `X_val`, given like `qid`.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
         """
         if (X_val is None) != (y_val is None) or (X_val is None and qid_val is not None):
             raise ValueError("X_val, y_val and qid_val go together.")
@@ -181,17 +299,55 @@ class GradientBoostingRanker(BoostedModel):
 
     @follows_input
     def predict(self, X: Any) -> np.ndarray:
-        """Scores, which mean something only beside those of the same query. Higher is better."""
+        """Compute each row's ranking score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is more relevant. Scores are comparable only within a query.
+        """
         return raw_scores(self, X)[:, 0]
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict` after each round."""
+        """Predict after each round.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            What `predict` gives with the rounds so far.
+        """
         return (raw[:, 0] for raw in self._staged_raw_scores(X))
 
     def score(self, X: Any, y: Any, qid: Any = None, sample_weight: Any = None) -> float:
-        """The mean NDCG of the queries, with gains `2 ** y - 1`. One with no gain scores 1.
+        """Compute the mean NDCG of the queries at `ndcg_at` positions.
 
-        Without `qid`, a frame's column of that name serves.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+        y : array-like of shape (n_samples,)
+            The relevance grades, from 0 up. A row's gain is `2 ** y - 1`.
+        qid : array-like of shape (n_samples,) or None, default=None
+            Each row's query; rows may come in any order. None takes a dataframe's column "qid",
+            which is then no feature.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            The weight of each row's query, so its rows must share it. A row of zero weight is left
+            out.
+
+        Returns
+        -------
+        float
+            The weighted mean, from 0 to 1. A query whose grades are all 0 scores 1.
         """
         scores, y = self.predict(X), read_single_target(self, y, numeric=True)
         queries = _group(scores, y, read_queries(X, qid)[1], read_weights(sample_weight, y))

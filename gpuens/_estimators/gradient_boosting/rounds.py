@@ -180,7 +180,18 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
             yield raw.copy()
 
     def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf in each tree; a classifier's has a last axis for the trees of a round."""
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            Rows with the features of the training data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators_)
+            The leaves' node numbers, each within its own tree.
+        """
         return leaves_of(self, X)
 
     @property
@@ -228,7 +239,13 @@ class BoostedModel(Estimator, MetaEstimatorMixin, BaseEstimator):
         return self.estimators_[index]
 
     def get_metadata_routing(self) -> Any:
-        """It asks for validation data by default, as `HistGradientBoosting*` does."""
+        """Describe the metadata that each method requests.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            The requests. By default `fit` asks for its validation data too.
+        """
         requests = super().get_metadata_routing()
         requests.fit.add_auto_request(*(x for x in requests.fit.requests if x.endswith("_val")))
         return requests

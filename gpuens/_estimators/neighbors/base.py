@@ -109,7 +109,20 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows. X must be finite; y may have several columns."""
+        """Store a copy of the training rows and their targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} of shape (n_samples, n_features)
+            The training rows, which must be finite numbers.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets: class labels for a classifier, numbers for a regressor.
+
+        Returns
+        -------
+        self
+            The fitted estimator. If `fit` fails, the estimator stays as it was.
+        """
         get_device(self.device, work=NO_WORK)
         columns = read_targets(self, y, numeric=not is_classifier(self))
         check_row_count(len(columns))
@@ -143,10 +156,26 @@ class Neighbors(Estimator, KNeighborsMixin, MultiOutputMixin, BaseEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances and row numbers of each query's neighbours, nearest first.
+        """Find the nearest training rows of each query, nearest first.
 
-        Of rows at the same distance, the earlier comes first. Without X, the queries are the
-        training rows, and none is its own neighbour.
+        Of rows at the same distance, the earlier comes first.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, dataframe} or None, default=None
+            The queries, of shape (n_queries, n_features). None takes the training rows, and then no
+            row is its own neighbour.
+        n_neighbors : int or None, default=None
+            The number of neighbours. None takes the estimator's.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances to the neighbours. Only if `return_distance` is true.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' row numbers in the training data.
         """
         model, name = model_of(self), type(self).__name__
         points, n_points = model.predictor.points, len(model.predictor.y)
