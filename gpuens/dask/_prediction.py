@@ -7,10 +7,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._extras import import_extra
+from .._model.fitted import ModelOwner, unfrozen
 from ._partitions import by_whole_rows, is_frame
 from ._transport import Sealed
 
@@ -19,10 +19,27 @@ _LARGE_BYTES = 1 << 22
 
 
 def predict(estimator: Any, X: Any) -> Any:
-    """`estimator.predict` as a Dask array, or for a frame as a series or frame with its index.
+    """Predict lazily for each partition of a Dask array or dataframe.
 
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted gpuens model.
+    X : dask array or dataframe of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    dask array, series or dataframe
+        The result of `estimator.predict`. For a dataframe it has X's index, and is a series unless
+        there are several outputs.
+
+    Examples
+    --------
     >>> import dask.array as da
+    >>> import numpy as np
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.dask import predict
     >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
     >>> predict(tree, da.from_array(np.array([[1], [0], [1]]), chunks=2)).compute()
     array([20., 10., 20.])
@@ -35,10 +52,25 @@ def predict(estimator: Any, X: Any) -> Any:
 
 
 def predict_proba(estimator: Any, X: Any) -> Any:
-    """`estimator.predict_proba` as a Dask array, or for a frame as one with a column per class.
+    """Predict class probabilities lazily for each partition of a Dask array or dataframe.
 
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted gpuens classifier of one output.
+    X : dask array or dataframe of shape (n_samples, n_features)
+        Rows with the features of the training data.
+
+    Returns
+    -------
+    dask array or dataframe of shape (n_samples, n_classes)
+        A column for each of `classes_`. For a dataframe it has X's index.
+
+    Examples
+    --------
     >>> import dask.array as da
     >>> from gpuens import DecisionTreeClassifier
+    >>> from gpuens.dask import predict_proba
     >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
     >>> predict_proba(tree, da.ones((1, 1))).compute()
     array([[0., 1.]])
@@ -50,14 +82,10 @@ def predict_proba(estimator: Any, X: Any) -> Any:
 
 
 def _n_targets(estimator: Any) -> int:
-    """Each family keeps it in a place of its own."""
-    if is_classifier(estimator):
-        return len(estimator.classes_) if isinstance(estimator.classes_, list) else 1
-    if hasattr(estimator, "_trees"):
-        return estimator._trees.n_outputs
-    if hasattr(estimator, "_y"):
-        return estimator._y[:1].size
-    return getattr(estimator, "_n_targets", 1)
+    if isinstance(unfrozen(estimator), ModelOwner):
+        return unfrozen(estimator).model_.targets.n_targets
+    classes = getattr(estimator, "classes_", None)
+    return len(classes) if isinstance(classes, list) else 1
 
 
 def _in_graph(estimator: Any) -> Any:

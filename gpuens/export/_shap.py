@@ -6,20 +6,41 @@ from typing import Any
 import numpy as np
 
 from .._engine.tree.flat import feature_of, in_extras, rounded_down
-from .._inputs.features import feature_names
 from .._model.tree_sum import as_tree_sum
 from .._model.tree_view import TreeView
 from ._common import checked_float_type
 
 
 def to_shap(model: Any, *, dtype: Any = np.float64) -> dict[str, Any]:
-    """The form that `shap.TreeExplainer` accepts, for its interaction and interventional values.
+    """Convert a model to the dictionary that `shap.TreeExplainer` accepts.
 
-    That form has no categorical splits. `gpuens.explain.shap_values` has, and is faster. With a
-    background set shap compares in float32, so pass that as `dtype`: shap then rounds X first.
+    Use it for interaction and interventional values. For plain SHAP values,
+    `gpuens.explain.shap_values` is faster and takes categorical splits.
 
+    Parameters
+    ----------
+    model : estimator
+        A fitted gpuens model that is a sum of trees; see `gpuens.explain.shap_values`.
+    dtype : {np.float32, np.float64}, default=np.float64
+        The type to which shap rounds X. Pass float32 with a background set, since shap then
+        compares in that type.
+
+    Returns
+    -------
+    dict
+        The trees and their base offset.
+
+    Raises
+    ------
+    ValueError
+        If the model is no sum of trees, or has a categorical split.
+
+    Examples
+    --------
+    >>> import numpy as np
     >>> import shap
     >>> from gpuens import DecisionTreeRegressor
+    >>> from gpuens.export import to_shap
     >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 20])
     >>> shap.TreeExplainer(to_shap(tree)).shap_values(np.array([[1.0]]))
     array([[5.]])
@@ -28,7 +49,7 @@ def to_shap(model: Any, *, dtype: Any = np.float64) -> dict[str, Any]:
     trees = total.trees
     subsets = trees.links[(trees.links >= 0) & in_extras(trees.links)]
     if len(subsets):
-        name = feature_names(total.reader)[feature_of(subsets[0])]
+        name = total.features.names_or_numbers()[feature_of(subsets[0])]
         raise ValueError(
             f"shap's form cannot express the categorical splits on {name!r}. "
             "Use gpuens.explain.shap_values."
