@@ -3,6 +3,8 @@
 `python -m tests.saved` adds a folder for the current format, if there is none.
 """
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 from sklearn import neighbors, tree
@@ -45,3 +47,14 @@ def examples():
         ),
         "pasting": gpuens.BaggingRegressor(small[9], bootstrap=False, max_samples=0.5, **shared),
     }
+
+
+def shap_values_of(folder):
+    """Of the first rows of `table`, for each file under `folder` that can be explained."""
+    found = {}
+    for path in sorted(folder.rglob("*.gpuens")):
+        model = gpuens.load(path)
+        with contextlib.suppress(ValueError):  # it is no sum of trees
+            why = gpuens.explain.shap_values(model, table(gpuens.RandomForestRegressor())[0][:4])
+            found[path.stem] = np.append(why.values, why.base_values)
+    return found

@@ -9,7 +9,7 @@ from gpuens._storage.files import VERSION
 
 from ..helpers import outputs
 from ..models import fit
-from . import examples, table
+from . import examples, shap_values_of, table
 from .rare import rare_models, report
 
 folder = Path(__file__).parent / f"format_{VERSION}"
@@ -29,3 +29,4 @@ for name, (model, own) in rare_models(X, y, table(gpuens.RandomForestClassifier(
     gpuens.save(model, folder / "rare" / f"{name}.gpuens")
     reports[name] = report(model, own)
 (folder / "rare" / "reports.json.gz").write_bytes(gzip.compress(json.dumps(reports).encode()))
+np.savez_compressed(folder / "shap.npz", **shap_values_of(folder))

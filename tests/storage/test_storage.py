@@ -23,7 +23,7 @@ from gpuens._storage.files import VERSION
 from ..helpers import make_data, outputs
 from ..models import fit
 from ..properties import for_all, st
-from ..saved import examples, table
+from ..saved import examples, shap_values_of, table
 from ..saved.rare import rare_models, report
 from ..test_losses import OwnSquares
 
@@ -88,6 +88,15 @@ def test_rare_files_of_every_format_open_whole(folder, tmp_path):
         for each in (model, round_trip(model, tmp_path)):
             found = report(each, inputs[name])
             assert {key: found[key] for key in recorded} == recorded, name
+
+
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("format_*")), ids=lambda p: p.name)
+def test_files_of_every_format_keep_their_shap_values(folder):
+    found = shap_values_of(folder)
+    with np.load(folder / "shap.npz") as expected:
+        assert len(expected) >= 25
+        for name in expected:
+            np.testing.assert_allclose(found[name], expected[name], 1e-12, 1e-13, err_msg=name)
 
 
 def test_a_warm_start_goes_on_from_an_old_file_as_from_a_new_one():
