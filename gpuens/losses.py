@@ -564,7 +564,7 @@ class Gamma(_LogLink):
 
     def _objective(self, n_outputs: int) -> Objective:
         # The hessian is 1 on average, but vanishes for a small y.
-        return replace(super()._objective(n_outputs), min_hessian=1.0, brakes_zeros=True)
+        return replace(super()._objective(n_outputs), min_hessian=1.0, regularizes_zeros=True)
 
     def _check_targets(self, y: np.ndarray) -> None:
         if y.min() <= 0:
@@ -606,7 +606,9 @@ class Tweedie(_LogLink):
         return self.power
 
     def _objective(self, n_outputs: int) -> Objective:
-        return replace(super()._objective(n_outputs), brakes_zeros=True, curving=self.power - 1)
+        return replace(
+            super()._objective(n_outputs), regularizes_zeros=True, extra_hessian=self.power - 1
+        )
 
 
 class LogLoss(_Compiled):

@@ -207,9 +207,9 @@ def test_ties_between_classes_break_as_in_predict(assert_reproduced, model):
 def test_tied_votes_of_adaboost(assert_reproduced):
     X, y = np.arange(12.0)[:, None], np.arange(12) // 2 % 2
     model = gpuens.AdaBoostClassifier(n_estimators=6, random_state=0).fit(X, y)
-    for says in np.random.default_rng(0).choice([0.1, 0.2, 0.3], (12, 6)):
+    for weights in np.random.default_rng(0).choice([0.1, 0.2, 0.3], (12, 6)):
         edited = copy.deepcopy(model)
-        edited.estimator_weights_ = says
+        edited.estimator_weights_ = weights
         assert_reproduced(edited, np.tile(X, (9, 1)))
 
 

@@ -192,8 +192,8 @@ class GradientRounds:
             scores[:, rows] = to_device(start)
         true_weights = None if self.weights is task.weights else task.weights
         regularization = NO_REGULARIZATION
-        if task.objective.brakes_zeros:
-            y, extra_hessian = task.y[: task.n_fitted], task.objective.curving
+        if task.objective.regularizes_zeros:
+            y, extra_hessian = task.y[: task.n_fitted], task.objective.extra_hessian
             regularization = regularization_for(
                 y, task.fitted_weights, self.total_weight, extra_hessian, task.comm
             )

@@ -29,8 +29,8 @@ class Objective:
     min_hessian: float = 0.0
     #: Whether zero targets could drag scores down without end, and so need `ZeroRegularization`;
     #: and its `extra_hessian` if all targets were zero.
-    brakes_zeros: bool = False
-    curving: float = 0.0
+    regularizes_zeros: bool = False
+    extra_hessian: float = 0.0
     #: What is reported, as a multiple of the loss.
     score_factor: float = 1.0
     #: If not 0, leaves are this quantile of their residuals.
