@@ -8,7 +8,7 @@ from sklearn.utils.metadata_routing import AutoRequestMixin
 from .._inputs.targets import for_metrics
 from .._model.fitted import FittedModel, ModelOwner
 from .._model.predictors import MemberList
-from .edits import EDITS
+from .edits import with_attribute, without_attribute
 
 
 class Estimator(ModelOwner, AutoRequestMixin):
@@ -31,14 +31,16 @@ class Estimator(ModelOwner, AutoRequestMixin):
         return vars(self).get("model_") if getattr(self, "warm_start", False) else None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in EDITS and "model_" in vars(self):
-            set_model(self, EDITS[name](self.model_, value))
+        model = vars(self).get("model_")
+        if isinstance(model, FittedModel) and (edited := with_attribute(model, name, value)):
+            set_model(self, edited)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        if name == "feature_names_in_" and {name, "model_"} <= vars(self).keys():
-            self.feature_names_in_ = None
+        model = vars(self).get("model_")
+        if isinstance(model, FittedModel) and (edited := without_attribute(model, name)):
+            set_model(self, edited)
         else:
             super().__delattr__(name)
 
@@ -80,7 +82,7 @@ def fitted_attributes(estimator: Estimator, model: FittedModel[Any]) -> dict[str
 def set_model(estimator: Estimator, model: FittedModel[Any]) -> None:
     """Give the estimator this model and its attributes, in place of any earlier one's."""
     attributes = fitted_attributes(estimator, model)
-    if (earlier := vars(estimator).get("model_")) is not None:
-        for name in fitted_attributes(estimator, earlier).keys() - attributes.keys():
+    if isinstance(earlier := vars(estimator).get("model_"), FittedModel):
+        for name in {"feature_names_in_", *fitted_attributes(estimator, earlier)} - {*attributes}:
             estimator.__dict__.pop(name, None)
     estimator.__dict__.update(attributes)

@@ -35,13 +35,15 @@ class _Voting(Estimator, BaseVoting):
         check_is_fitted(self)
         weights = np.array(self._weights_not_none or [1] * len(self.estimators_), np.float64)
         is_hard = getattr(self, "voting", None) == "hard"
+        # A vote that was put together from fitted members may lack it.
+        named = {name: x for name, x in vars(self).items() if name == "named_estimators_"}
         return FittedModel(
             FeatureSchema(getattr(self, "n_features_in_", 0), vars(self).get("feature_names_in_")),
             TargetSchema(1, [self.classes_] if is_classifier(self) else None),
             MemberList(
                 tuple(self.estimators_), "hard_vote" if is_hard else "weighted_mean", weights
             ),
-            history=TrainingHistory(attributes={"named_estimators_": self.named_estimators_}),
+            history=TrainingHistory(attributes=named),
         )
 
     def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:

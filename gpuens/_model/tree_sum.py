@@ -61,7 +61,7 @@ def as_tree_sum(estimator: Any) -> TreeSum:
         case MemberList(aggregation="hard_vote"):
             raise ValueError("A vote with voting='hard' is no sum of trees.")
     if model.draws.features:
-        member = type(model.history.attributes["estimator_"]).__name__
+        member = type(model.history.attributes.get("estimator_")).__name__
         raise ValueError(f"This {name} is no sum of trees that grew together: it bags {member}.")
     raise ValueError(f"{name} is no sum of trees.")
 
@@ -117,8 +117,10 @@ def _of_adaboost(model: FittedModel[Any], features: FeatureSchema, trees: Trees)
 
 
 def _of_vote(model: FittedModel[Any]) -> TreeSum:
-    named = model.history.attributes["named_estimators_"]
-    names = [name for name, member in named.items() if member != "drop"]
+    named = {
+        id(x): name for name, x in model.history.attributes.get("named_estimators_", {}).items()
+    }
+    names = [named.get(id(member), place) for place, member in enumerate(model.predictor.members)]
     shares = model.predictor.weights / model.predictor.weights.sum()
     parts: list[TreeSum] = []
     for name, member, share in zip(names, model.predictor.members, shares, strict=True):

@@ -123,11 +123,13 @@ def _check_model(model: FittedModel[Any]) -> None:
     )
     if isinstance(predictor, TreeEnsemble):
         trees, weights, baseline = predictor.trees, predictor.weights, predictor.baseline
+        n_outputs = model.targets.n_outputs
         fits = [
             trees.n_features == model.features.n_features,
             weights is None or _is_array(weights, np.float64, len(trees)),
             baseline is None or _is_array(baseline, np.float64, trees.n_outputs),
-            predictor.aggregation == "sum" or trees.n_outputs == model.targets.n_outputs,
+            trees.n_outputs
+            == (1 if predictor.aggregation == "sum" and n_outputs == 2 else n_outputs),
         ]
         _require(fits, "the trees do not fit the rest of the model")
 

@@ -43,6 +43,8 @@ def from_format_1(document: Any, parameter_names: ParameterNames) -> Any:
         if kind in _LOSSES.split():
             return Record("recipe", {"class": kind, "params": old})
         names, fitted = parameter_names(kind), {*_REPORTS.split(), *_STATE.split()}
+        if not kind.endswith("Classifier"):
+            fitted -= {"classes_", "n_classes_"}
         params = {key: each for key, each in old.items() if key in names}
         own = {key: each for key, each in old.items() if key not in names and key not in fitted}
         model = None
@@ -52,13 +54,13 @@ def from_format_1(document: Any, parameter_names: ParameterNames) -> Any:
         return Record("estimator", fields | {"model": model})
 
     @cache
-    def template(tree: Record) -> Record:
+    def template(tree: Record, n_targets: int) -> Record:
         """In bagging it is bare. Others have a fitted tree's attributes, but no nodes."""
         fields = {"estimator": convert(tree)}
         if "n_features_in_" in tree.fields:
             fields |= {
                 "features": _features(tree.kind, tree.fields),
-                "targets": _targets(tree.fields),
+                "targets": _targets(tree.kind, tree.fields, n_targets),
             }
         return Record("template", fields)
 
@@ -69,13 +71,14 @@ def _model(
     kind: str,
     old: dict[str, Any],
     converted: Callable[[Any], Any],
-    template: Callable[[Record], Record],
+    template: Callable[[Record, int], Record],
 ) -> Record:
     trees = (
         [old["_template"]] * len(old["_seeds"]) if "_template" in old else old.get("_templates", ())
     )
+    n_targets = _n_targets(kind, old)
     history = {
-        "templates": tuple(map(template, trees)),
+        "templates": tuple(template(each, n_targets) for each in trees),
         "learning_rates": old.get("_rates"),
         "losses": old.get("_losses"),
         "validation_seed": old.get("_split_seed"),
@@ -84,7 +87,7 @@ def _model(
     predictor_kind, predictor = _predictor(kind, old)
     parts = {
         "features": _features(kind, old),
-        "targets": _targets(old),
+        "targets": _targets(kind, old, n_targets),
         "predictor": Record(predictor_kind, converted(predictor)),
         "draws": Record("draws", converted(_draws(old))),
         "history": Record("history", history),
@@ -106,13 +109,21 @@ def _features(kind: str, old: dict[str, Any]) -> Record:
     return Record("features", fields)
 
 
-def _targets(old: dict[str, Any]) -> Record:
-    n_targets = (
-        old["_y"][:1].size if "_y" in old else old.get("n_outputs_", old.get("_n_targets", 1))
-    )
-    is_2d, classes = old.get("outputs_2d_", n_targets > 1), old.get("classes_")
-    if classes is not None:
-        classes = [np.asarray(each) for each in (classes if is_2d else [classes])]
+def _n_targets(kind: str, old: dict[str, Any]) -> int:
+    if "_y" in old:
+        return old["_y"][:1].size
+    if "_trees" in old and kind.endswith("Regressor"):  # bagged members misreport `n_outputs_`
+        return old["_trees"].fields["n_outputs"]
+    return old.get("n_outputs_", old.get("_n_targets", 1))
+
+
+def _targets(kind: str, old: dict[str, Any], n_targets: int) -> Record:
+    is_2d, classes = old.get("outputs_2d_", n_targets > 1), None
+    if kind.endswith("Classifier"):
+        classes = [np.asarray(each) for each in (old["classes_"] if is_2d else [old["classes_"]])]
+        if "_trees" in old and not is_2d:  # `classes_` may have been given spare labels
+            least = 2 if kind.startswith("GradientBoosting") else 1
+            classes = [classes[0][: max(old["_trees"].fields["n_outputs"], least)]]
     return Record("targets", {"n_targets": n_targets, "classes": classes, "is_2d": is_2d})
 
 
@@ -125,7 +136,9 @@ def _predictor(kind: str, old: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         return "members", {"members": tuple(old["estimators_"]), "aggregation": "weighted_mean"}
     fields: dict[str, Any] = {"aggregation": "mean"}
     if kind.startswith("AdaBoost"):
-        fields["aggregation"] = "weighted_vote" if "classes_" in old else "weighted_median"
+        fields["aggregation"] = (
+            "weighted_vote" if kind.endswith("Classifier") else "weighted_median"
+        )
         fields["weights"] = np.array(old["estimator_weights_"][: len(old["_seeds"])], np.float64)
     elif kind.startswith("GradientBoosting"):
         fields = {"aggregation": "sum", "baseline": old.get("_baseline", np.zeros(1))}

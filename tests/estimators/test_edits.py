@@ -6,9 +6,11 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
+from sklearn.utils.validation import validate_data
 
 import gpuens
 
@@ -100,12 +102,43 @@ def test_a_report_does_not_steer_a_warm_start(name):
     np.testing.assert_allclose(model.predict_proba(X), whole.predict_proba(X))
 
 
-def test_classes_can_be_renamed_but_not_added():
+def test_classes_can_be_renamed():
     model = gpuens.RandomForestClassifier(2).fit([[0]] * 9 + [[1]] * 9, [0] * 9 + [1] * 9)
     model.classes_ = ["no", "yes"]
     assert model.predict([[1], [0]]).tolist() == ["yes", "no"]
-    with pytest.raises(ValueError, match="classes_"):
-        model.classes_ = np.arange(9)
+
+
+def test_a_subclass_may_set_attributes_before_it_refits():
+    class Checked(gpuens.RandomForestClassifier):
+        def fit(self, X, y):
+            X, y = validate_data(self, X, y)
+            self.classes_ = np.unique(y)
+            return super().fit(X, y)
+
+    X, y = make_data(Checked())
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    model = Checked(2, random_state=0).fit(frame, y).fit(frame[["a", "b"]], y % 2)
+    expected = gpuens.RandomForestClassifier(2, random_state=0).fit(X[:, :2], y % 2)
+    assert np.array_equal(model.predict_proba(X[:, :2]), expected.predict_proba(X[:, :2]))
+
+
+def test_changed_reports_stay_changed_in_a_file(tmp_path):
+    model = gpuens.RandomForestRegressor(40, oob_score=True, random_state=0).fit(*make_data())
+    model.oob_score_ = 0.125
+    del model.oob_prediction_
+    gpuens.save(model, tmp_path / "model")
+    loaded = gpuens.load(tmp_path / "model")
+    assert loaded.oob_score_ == 0.125 and not hasattr(loaded, "oob_prediction_")
+
+
+def test_a_vote_of_assigned_members_is_saved_and_explained(tmp_path):
+    X, y = make_data()
+    tree = gpuens.DecisionTreeRegressor().fit(X, y)
+    vote = gpuens.VotingRegressor([("tree", tree)])
+    vote.estimators_ = [tree]
+    gpuens.save(vote, tmp_path / "model")
+    why = gpuens.explain.shap_values(gpuens.load(tmp_path / "model"), X)
+    np.testing.assert_allclose(why.base_values + why.values.sum(axis=1), y, atol=1e-9)
 
 
 def test_adaboost_follows_edited_weights():

@@ -112,6 +112,19 @@ def test_a_warm_start_goes_on_from_an_old_file_as_from_a_new_one():
         np.testing.assert_allclose(old.predict_proba(X), new.predict_proba(X), 1e-6)
 
 
+def test_odd_states_of_format_1_open(tmp_path):
+    """Release 0.1.0 wrote them from models of this X, some with edited attributes."""
+    X = np.arange(8.0)[:, None]
+    member, labelled, spare, bare = (
+        round_trip(gpuens.load(SAVED / "format_1" / "odd" / f"{name}.zip"), tmp_path)
+        for name in ("member-of-two-values", "regressor-with-classes", "spare-labels", "no-errors")
+    )
+    assert member.n_outputs_ == 2 and np.array_equal(member.predict(X), np.c_[X, -X])
+    assert labelled.classes_ == ["own"] and np.array_equal(labelled.predict(X), X[:, 0])
+    assert spare.predict(X).tolist() == [*"aaaabbbb"]
+    assert bare.predict(X).tolist() == [0] * 4 + [1] * 4
+
+
 def test_binary_files_serve_as_paths_do():
     model, buffer = gpuens.DecisionTreeRegressor().fit([[0], [1]], [3, 4]), io.BytesIO()
     gpuens.save(model, buffer)

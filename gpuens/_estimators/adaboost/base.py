@@ -24,7 +24,7 @@ from ..._sklearn_compat import HasMethods, Interval, set_random_states
 from ...backend import NO_WORK, Device, get_device
 from ..base import Estimator, set_model
 from ..fitting import DEVICE_CONSTRAINTS, all_or_nothing, draw_seeds
-from ..members import joins, member_template, on_device, take_rows, tree_members
+from ..members import LazyMembers, joins, member_template, on_device, take_rows, tree_members
 from ..native_members import as_our_tree
 from ..tree_base import CRITERION_SYNONYMS
 from ..tree_params import check_row_count, growth_limits
@@ -195,8 +195,9 @@ class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
         return _listed_numbers_as_array(X)
 
     def _attributes_of(self, model: FittedModel[Any]) -> dict[str, Any]:
-        kept, n_rounds = model.predictor.weights, len(model.history.attributes["estimator_errors_"])
-        weights = np.pad(kept, (0, n_rounds - len(kept)))
+        kept = model.predictor.weights
+        n_rounds = np.size(model.history.attributes.get("estimator_errors_", kept))
+        weights = np.pad(kept, (0, max(n_rounds - len(kept), 0)))
         weights.flags.writeable = False  # only an assignment reaches the model
         return super()._attributes_of(model) | {"estimator_weights_": weights}
 
@@ -205,7 +206,8 @@ class AdaBoost(Estimator, MetaEstimatorMixin, BaseEstimator):
         """The fitted learners."""
         model = model_of(self)
         if isinstance(model.predictor, MemberList):
-            return list(model.predictor.members)
+            members = model.predictor.members
+            return LazyMembers(model.predictor, len(members), members.__getitem__)
         return tree_members(model.history.templates, model.predictor.trees, model.draws.seeds)
 
     @property
