@@ -46,8 +46,10 @@ def on_workers(function, owners, lengths):
 
 def assert_same_booster(ours, expected):
     assert_same_trees(ours, expected)
-    for name in ("_baseline", "_losses", "n_estimators_"):
-        np.testing.assert_array_equal(getattr(ours, name), getattr(expected, name), err_msg=name)
+    own, other = ours.model_, expected.model_
+    np.testing.assert_array_equal(own.predictor.baseline, other.predictor.baseline)
+    np.testing.assert_array_equal(own.history.losses, other.history.losses)
+    assert ours.n_estimators_ == expected.n_estimators_
 
 
 def fit_on_workers(model, data, owners, lengths, devices=("cpu",)):

@@ -71,7 +71,7 @@ def test_weights_count_as_repeats_and_units_do_not_count():
     np.testing.assert_allclose(model.predict(X[:, :1]), 1000 * weighted, 1e-3)
 
 
-def test_a_gpu_and_a_crew_make_the_cpu_s_model(gpu):
+def test_a_gpu_and_workers_make_the_cpu_s_model(gpu):
     model = GradientBoostingRegressor(loss=Tweedie(1.9), n_estimators=4, learning_rate=2)
     data = *claims(600, 0.05), random_weights(600)
     expected = clone(model.set_params(random_state=0)).set_params(device="cpu").fit(*data)

@@ -199,7 +199,7 @@ def spoilt(n_rows):
     ],
 )
 @pytest.mark.parametrize("n_arrays", [2, 3])
-def test_a_crew_makes_one_machine_s_model(parameters, n_arrays):
+def test_workers_make_one_machine_s_model(parameters, n_arrays):
     model = GradientBoostingRegressor(n_estimators=5, random_state=0, **parameters)
     data = spoilt(3000)[:n_arrays]
     expected = clone(model).set_params(device="cpu").fit(*data)

@@ -21,7 +21,7 @@ def few_members(model):
 
 def assert_equal_on_both(model, X, y, weights=None):
     ours, expected = (fit(model, X, y, weights, device=each) for each in ("cuda", "cpu"))
-    if hasattr(expected, "_trees"):
+    if hasattr(expected.model_.predictor, "trees"):
         assert_same_trees(ours, expected)
     assert np.array_equal(outputs(ours, X), outputs(expected, X))
     return ours, expected
