@@ -234,3 +234,10 @@ def test_a_forest_judges_a_column_of_many_categories(gpu, tells):
     )
     model = RandomForestClassifier(2, max_depth=3, categorical_features=[0])
     assert_same_trees(fit_on(gpu, model, X, y), fit_on("cpu", model, X, y))
+
+
+def test_a_gpu_finds_hubers_delta_in_a_single_block(gpu):
+    model = GradientBoostingRegressor(n_estimators=2, loss="huber", random_state=0)
+    X, y = make_data(model, n_rows=30)
+    ours, expected = (clone(model).set_params(device=each).fit(X, y) for each in (gpu, "cpu"))
+    assert_same_trees(ours, expected)

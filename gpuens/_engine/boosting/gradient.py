@@ -127,7 +127,8 @@ class GradientRounds:
             update_leaves = self._leaf_updates(residuals)
             if objective.inlier_share:
                 setup.append(prepare(quantiles.GATHER_DISTANCES, n_tasks, fit, residuals))
-                setup += self._shared_steps(quantiles.NARROW_HUBER_DELTA, 1, residuals)
+                if self.grower.layout.n_blocks > 1:
+                    setup += self._shared_steps(quantiles.NARROW_HUBER_DELTA, 1, residuals)
                 setup.append(prepare(quantiles.SET_HUBER_DELTA, 1, fit, residuals))
                 reevaluate = [*evaluate, *self._adding_up(History(self.history, False))]
         self.initial_steps = [*setup, *evaluate, *record]

@@ -81,7 +81,11 @@ def narrow_huber_delta(task: Int32, job: Job, residuals: Residuals, step: Step) 
 
 def set_huber_delta(task: Int32, job: Job, fit: Fit, residuals: Residuals) -> None:
     """Set Huber's delta to the `inlier_share` quantile of the absolute residuals."""
-    delta = finish_shared(_all_rows(job, residuals), residuals.inlier_share, residuals.passes)
+    sample = _all_rows(job, residuals)
+    if job.layout.n_blocks > 1:
+        delta = finish_shared(sample, residuals.inlier_share, residuals.passes)
+    else:
+        delta = quantile_of(sample, residuals.inlier_share)
     if team.lane() == 0:
         fit.parameter[0] = delta
 
