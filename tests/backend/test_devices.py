@@ -148,8 +148,10 @@ def test_code_compiled_under_other_settings_is_not_reused(tmp_path):
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with Python 3.15")
 def test_lazy_imports(tmp_path):
+    """Only our own imports are made lazy, since Numba does not work if its are."""
     code = (
-        "import sys, gpuens; assert 'sklearn' not in sys.modules;"
+        "import sys; sys.set_lazy_imports_filter(lambda by, *_: by.startswith('gpuens'));"
+        "import gpuens; assert 'sklearn' not in sys.modules;"
         "assert gpuens.DecisionTreeRegressor().fit([[0], [1]], [3, 4]).predict([[1]]) == 4"
     )
     for flags in ([], ["-X", "lazy_imports=all"]):
